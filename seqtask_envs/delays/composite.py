@@ -1,0 +1,133 @@
+"""Delay laws made from other laws."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from seqtask_envs import checks
+from seqtask_envs.arrays import Floats
+from seqtask_envs.checks import InputError
+from seqtask_envs.delays.law import Delay
+
+_BELOW_ONE = 1 - 2.0**-53
+_MAX_TERMS = 2**22
+
+
+def _part(field: str, spec: Any) -> Delay:
+    from seqtask_envs.delays.catalogue import make_delay
+
+    law = make_delay(spec, field)
+    if isinstance(law, ByReward):
+        raise InputError(f"{field}: a by_reward delay cannot be part of another law; put it outermost")
+    return law
+
+
+class Mixture(Delay):
+    """One of `components`, chosen with the probabilities `weights`."""
+
+    kind = "mixture"
+
+    def __init__(self, components: Sequence[Any], weights: Sequence[float]) -> None:
+        if not isinstance(components, list | tuple):
+            raise InputError(f"components must be a list of delays, not {checks.brief(components)}")
+        self.components = [_part(f"components[{i}]", spec) for i, spec in enumerate(components)]
+        self.weights = checks.distribution("weights", weights, "component", length=len(components))
+
+    def parameters(self) -> dict[str, Any]:
+        return {"components": self.components, "weights": self.weights}
+
+    def _parts(self) -> list[tuple[float, Delay]]:
+        return [(w, law) for w, law in zip(self.weights.tolist(), self.components, strict=True) if w > 0]
+
+    @property
+    def mean(self) -> float:
+        return sum(weight * law.mean for weight, law in self._parts())
+
+    @property
+    def never(self) -> float:
+        return sum(weight * law.never for weight, law in self._parts())
+
+    def landmarks(self) -> Floats:
+        return np.concatenate([law.landmarks() for law in self.components])
+
+    def _survival(self, steps: Floats) -> Floats:
+        return np.asarray(sum(weight * law.survival(steps) for weight, law in self._parts()))
+
+    def draw(self, uniforms: Floats) -> Floats:
+        delays, start = np.empty_like(uniforms), 0.0
+        for weight, law in self._parts():
+            mine = uniforms >= start
+            delays[mine] = law.draw(np.minimum((uniforms[mine] - start) / weight, _BELOW_ONE))
+            start += weight
+        return delays
+
+
+class Trimmed(Delay):
+    """`base` without the mass `shortest` of its shortest delays and `longest` of its longest, rescaled."""
+
+    kind = "trimmed"
+
+    def __init__(self, base: Any, shortest: float = 0.0, longest: float = 0.0) -> None:
+        self.base = _part("base", base)
+        self.shortest = checks.number("shortest", shortest, 0, 1)
+        self.longest = checks.number("longest", longest, 0, 1)
+        self._kept = 1 - self.shortest - self.longest
+        if self._kept <= 0:
+            raise InputError("shortest + longest must be below 1, or no law is left")
+
+    def parameters(self) -> dict[str, Any]:
+        return {"base": self.base, "shortest": self.shortest, "longest": self.longest}
+
+    @property
+    def mean(self) -> float:
+        if self.never > 0:
+            return math.inf
+        first, last = self.quantile(np.array([0.0, _BELOW_ONE]))
+        if self.longest == 0:
+            removed = self._area(Trimmed(self.base, longest=self._kept), first) if self.shortest else 0.0
+            return (self.base.mean - self.shortest * removed) / self._kept
+        return self._area(self, last)
+
+    @staticmethod
+    def _area(law: Delay, last: float) -> float:
+        """Σ P(delay > k) below `last`; by the midpoint rule beyond `_MAX_TERMS` terms."""
+        if last <= _MAX_TERMS:
+            return float(law.survival(np.arange(last)).sum())
+        edges = np.unique(np.floor(np.geomspace(1, last + 1, _MAX_TERMS))) - 1
+        return float(law.survival((edges[:-1] + edges[1:] - 1) / 2) @ np.diff(edges))
+
+    @property
+    def never(self) -> float:
+        return min(max(self.base.never - self.longest, 0.0) / self._kept, 1.0)
+
+    def landmarks(self) -> Floats:
+        ends = self.quantile(np.array([0.0, _BELOW_ONE]))
+        return np.concatenate([self.base.landmarks(), ends[np.isfinite(ends)]])
+
+    def _survival(self, steps: Floats) -> Floats:
+        return np.clip((self.base.survival(steps) - self.longest) / self._kept, 0, 1)
+
+    def quantile(self, levels: Floats) -> Floats:
+        top = np.nextafter(1 - self.longest, 0)
+        return self.base.quantile(np.minimum(self.shortest + levels * self._kept, top))
+
+
+class ByReward(Mixture):
+    """The law `high` for a reward above `threshold`, and `low` for any other.
+
+    `share` is the probability of a high reward. It plays no part in an env; it sets the marginal law that
+    `pmf`, `sample` and `total_variation` describe.
+    """
+
+    kind = "by_reward"
+
+    def __init__(self, low: Any, high: Any, threshold: float = 0.5, share: float = 0.5) -> None:
+        self.low, self.high = _part("low", low), _part("high", high)
+        self.threshold = checks.number("threshold", threshold)
+        self.share = checks.number("share", share, 0, 1)
+        super().__init__([self.low, self.high], [1 - self.share, self.share])
+
+    def parameters(self) -> dict[str, Any]:
+        return {"low": self.low, "high": self.high, "threshold": self.threshold, "share": self.share}

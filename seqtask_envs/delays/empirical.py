@@ -1,0 +1,82 @@
+"""A delay law estimated from observed delays."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from seqtask_envs import checks
+from seqtask_envs.arrays import Floats
+from seqtask_envs.checks import InputError
+from seqtask_envs.delays.law import Delay
+
+
+class Empirical(Delay):
+    """The Kaplan-Meier law of observed delays. Mass that it leaves unplaced never arrives.
+
+    Args:
+        delays: Whole numbers of rounds. None, NaN or infinity is a reward that is unresolved after an
+            unknown wait; it counts as censored beyond every other delay.
+        censored: For each other unresolved reward, the rounds that it has waited: its delay is longer.
+    """
+
+    kind = "empirical"
+
+    def __init__(self, delays: Any, censored: Any = ()) -> None:
+        observed, waits = _rounds("delays", delays), _rounds("censored", censored)
+        if observed.size + waits.size == 0:
+            raise InputError("delays is empty")
+        self._observed, self._waits = observed, waits
+        self._steps, arrived = np.unique(observed[np.isfinite(observed)], return_counts=True)
+        everyone = np.sort(np.concatenate([observed, waits]))
+        at_risk = everyone.size - np.searchsorted(everyone, self._steps)
+        self._tail = np.concatenate([[1.0], np.cumprod(1 - arrived / at_risk)])
+
+    def parameters(self) -> dict[str, Any]:
+        # JSON has no infinity, so an unknown wait is written as the longest one, which gives the same law.
+        both = np.concatenate([self._observed, self._waits])
+        longest = both[np.isfinite(both)].max(initial=0)
+        waits = np.concatenate([self._waits, self._observed[np.isinf(self._observed)]])
+        return {
+            "delays": self._observed[np.isfinite(self._observed)].astype(np.int64),
+            "censored": np.minimum(waits, longest).astype(np.int64),
+        }
+
+    @property
+    def mean(self) -> float:
+        return math.inf if self.never else float(-np.diff(self._tail) @ self._steps)
+
+    @property
+    def never(self) -> float:
+        return float(self._tail[-1])
+
+    def landmarks(self) -> Floats:
+        return self._steps
+
+    def _survival(self, steps: Floats) -> Floats:
+        return np.asarray(self._tail[np.searchsorted(self._steps, steps, side="right")])
+
+    def quantile(self, levels: Floats) -> Floats:
+        return np.asarray(
+            np.append(self._steps, np.inf)[np.searchsorted(1 - self._tail[1:], levels, "right")]
+        )
+
+
+def _rounds(field: str, values: Any) -> Floats:
+    try:
+        if hasattr(values, "to_numpy"):
+            values = values.to_numpy(dtype=float, na_value=np.nan)
+        if np.asarray(values).dtype.kind in "bmM":
+            raise TypeError
+        rounds = np.array(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{field} must be a list of numbers of rounds, not {checks.brief(values)}") from None
+    if rounds.ndim != 1:
+        raise InputError(f"{field} must be a flat list of numbers of rounds")
+    checks.size(field, rounds.size)
+    rounds[np.isnan(rounds)] = np.inf
+    checks.refuse_cells(field, rounds, rounds < 0, "a delay cannot be negative")
+    checks.refuse_cells(field, rounds, rounds != np.floor(rounds), "a delay is a whole number of rounds")
+    too_long = np.isfinite(rounds) & (rounds > checks.MAX_ROUNDS)
+    checks.refuse_cells(field, rounds, too_long, f"the limit is {checks.MAX_ROUNDS:g} rounds")
+    return rounds

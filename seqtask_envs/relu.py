@@ -1,0 +1,71 @@
+"""The sequence of ReLU tasks of Theorem 4 (Xu, Zhang and Murphy, 2024)."""
+
+import functools
+import math
+
+import numpy as np
+
+from seqtask_envs import checks
+from seqtask_envs.arrays import Floats
+from seqtask_envs.base import BanditEnv
+from seqtask_envs.checks import InputError
+from seqtask_envs.models import ModelClass
+from seqtask_envs.problem import Problem
+from seqtask_envs.schedule import Schedule
+
+MAX_DIMENSION = 12
+_THRESHOLD = 0.75  # ε: a hidden unit fires only on inner products above it
+_TILT = 0.1  # c: how far the decoys lean into the hemisphere opposite to θ₁
+
+
+@functools.cache
+def relu_class(dimension: int) -> tuple[Floats, Floats]:
+    """The actions θ₁, a₁ … a_N, and the values `[j][action]` of f_j(a) = ⟨θ₁, a⟩ + 2 (⟨a_j, a⟩ − ε)⁺ / (1 − ε).
+
+    The a_j are sign vectors, kept greedily so that no two have an inner product above ε.
+    """
+    bits = dimension - 1
+    distance = math.ceil(bits * (1 - _THRESHOLD) / (2 * (1 - _TILT**2)))
+    kept = np.zeros(1, np.int64)
+    for code in range(1, 2**bits):
+        if np.bitwise_count(kept ^ code).min() >= distance:
+            kept = np.append(kept, code)
+    signs = 2 * ((kept[:, None] >> np.arange(bits)) & 1) - 1
+    decoys = np.column_stack([np.full(len(kept), -_TILT), signs * math.sqrt((1 - _TILT**2) / bits)])
+    actions = np.vstack([np.eye(1, dimension), decoys])
+    values = actions[:, 0] + 2 / (1 - _THRESHOLD) * np.maximum(decoys @ actions.T - _THRESHOLD, 0)
+    return actions, values.round(12)
+
+
+class ReluTaskSequence(BanditEnv):
+    """N tasks, exponentially many in the dimension. Task i offers action 0 (θ₁) and action i + 1.
+
+    The means are 1 at θ₁, −0.1 at each decoy and 1.9 at the last action. After the sequence comes a task
+    with every action allowed, which is only scored: it gives the simple regret.
+
+    Observation, action, reward and episode end are those of `BanditEnv`.
+
+    Args:
+        dimension: The dimension d, from 2 to 12.
+        task_horizon: The rounds in each task.
+        sigma: The standard deviation of the noise.
+    """
+
+    def __init__(
+        self, dimension: int = 4, task_horizon: int = 25, sigma: float = 1.0, render_mode: str | None = None
+    ) -> None:
+        dimension = checks.integer("dimension", dimension, 2)
+        if dimension > MAX_DIMENSION:
+            raise InputError(
+                f"dimension {dimension} means searching 2^{dimension - 1} tasks; "
+                f"the limit is {MAX_DIMENSION}, which gives 1,024 tasks"
+            )
+        length, sigma = checks.integer("task_horizon", task_horizon, 1), checks.positive("sigma", sigma)
+        values = relu_class(dimension)[1]
+        rounds = len(values) * length
+        problem = Problem(values[-1][None, :, None], np.ones(1), "gaussian", sigma)
+        models = ModelClass(values, noise="gaussian", sigma=sigma)
+        free = problem.task({}, horizon=rounds, models=models)
+        tasks = (*(free.amend({"actions": [0, i + 1]}) for i in range(len(values))), free)
+        starts = tuple(range(0, rounds + 1, length))
+        super().__init__(Schedule(problem, tasks, starts, rounds, rounds, deploys=True), None, render_mode)

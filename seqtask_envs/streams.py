@@ -1,0 +1,106 @@
+"""Random streams: SplitMix64 (Steele, Lea and Flood, 2014), one 64-bit word for each lane and purpose.
+
+The n-th number of a stream is a hash of `word + n * STRIDE`. A block of lanes therefore draws on the
+vector units, and a lane gets the same numbers whichever lanes run beside it.
+"""
+
+import math
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from seqtask_envs import checks
+from seqtask_envs.arrays import Floats, Ints, Words
+from seqtask_envs.compiled import entry, kernel
+from seqtask_envs.gaussian import CENTRE, central_quantile, quantile
+
+STRIDE = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Purpose(IntEnum):
+    CONTEXTS = 1
+    OUTCOMES = 2
+    ACTIONS = 3
+    DELAYS = 4  # the last, since each further delay in a stack of wrappers takes the next number
+
+
+@kernel
+def mix(word: Any) -> Any:
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))
+
+
+@kernel
+def uniform(word: Any) -> Any:
+    """The number in [0, 1) at this position of a stream."""
+    return np.int64(mix(word) >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def fork(word: Any, label: int) -> Any:
+    """A new stream that branches from this position, for a draw that needs several numbers."""
+    return mix(mix(word) + np.uint64(label + 1) * STRIDE)
+
+
+@kernel
+def normal(word: Any) -> float:
+    """The standard normal at this position."""
+    return quantile(_offset(word))
+
+
+@kernel
+def _offset(word: Any) -> Any:
+    """Uniform strictly between −1/2 and 1/2."""
+    return uniform(word) - 0.5 + 2.0**-54
+
+
+@kernel
+def normals(streams: Words, ahead: Any, out: Floats, tails: Ints) -> None:
+    """`normal` for every lane. The tails are listed and done apart, so that the rest has no branch."""
+    for lane in range(out.size):
+        offset = _offset(streams[lane] + ahead)
+        out[lane] = central_quantile(offset) if abs(offset) <= CENTRE else math.inf
+    count = np.uint64(0)
+    for lane in range(out.size):
+        tails[count] = lane
+        count += np.uint64(out[lane] == math.inf)
+    for lane in tails[:count]:
+        out[lane] = normal(streams[lane] + ahead)
+
+
+@kernel
+def advance(streams: Words) -> None:
+    for lane in range(streams.size):
+        streams[lane] += STRIDE
+
+
+@entry
+def look_ahead(streams: Words, out: Floats) -> None:
+    """Fill `out[step][lane]` with the coming uniforms, leaving the streams where they are."""
+    for step in range(out.shape[0]):
+        offset = np.uint64(step) * STRIDE
+        for lane in range(streams.size):
+            out[step, lane] = uniform(streams[lane] + offset)
+
+
+def seed_words(*seeds: int | None) -> Words:
+    """One word for each seed; fresh entropy for `None`."""
+    words = []
+    for seed in seeds:
+        value = None if seed is None else checks.integer("seed", seed, 0, 2**128)
+        if value is None or value >= 2**64:
+            value = int(np.random.SeedSequence(value).generate_state(1, np.uint64)[0])
+        words.append(value)
+    return np.array(words, dtype=np.uint64)
+
+
+def open_streams(seeds: Words, purpose: int) -> Words:
+    return np.asarray(mix(mix(seeds + STRIDE) + np.full(1, purpose, np.uint64) * STRIDE))
+
+
+def replicate_seeds(seed: int, first: int, stop: int) -> Words:
+    """The seeds of replicates `first` to `stop`: what each gives to `env.reset` and to its agent."""
+    root = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    return np.asarray(mix(root + np.arange(first, stop, dtype=np.uint64) * STRIDE) >> np.uint64(1))

@@ -1,0 +1,72 @@
+"""The eluder dimension of a finite class (Xu, Zhang and Murphy, 2024, Definition 5)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqtask_envs import checks
+from seqtask_envs.arrays import Bools, Floats
+
+EXACT_POINTS = 12
+_EXACT_WORK = 200_000_000
+_GREEDY_THRESHOLDS = 16
+
+
+class EluderDimension(NamedTuple):
+    """`value` is the dimension over the given distributions if `exact`, and otherwise a lower bound."""
+
+    value: int
+    exact: bool
+
+    def __str__(self) -> str:
+        return str(self.value) if self.exact else f"at least {self.value}"
+
+
+def eluder_dimension(values: Any, epsilon: float, distributions: Any = None) -> EluderDimension:
+    """The longest sequence in which each distribution is ε'-independent of those before, for one ε' ≥ ε.
+
+    Args:
+        values: `[function][point]`.
+        epsilon: The scale ε.
+        distributions: `[distribution][point]`; by default the point masses. Definition 5 allows every
+            distribution, so even an exact answer for a finite list bounds it from below.
+
+    Up to 12 distributions, all subsets are searched if that is quick. Otherwise sequences grow greedily.
+    """
+    table, epsilon = checks.table("values", values, "function", "point"), checks.positive("epsilon", epsilon)
+    if distributions is not None:
+        laws = checks.distribution(
+            "distributions", distributions, "distribution", "point", length=table.shape[1]
+        )
+        table = table @ laws.T
+    checks.size("pairs of functions × distributions", len(table) * (len(table) - 1) // 2 * table.shape[1])
+    first, second = np.triu_indices(len(table), 1)
+    squares = np.unique(np.abs(table[first] - table[second]).round(12), axis=0) ** 2
+    thresholds = np.unique(squares[squares > epsilon**2])
+    exact = table.shape[1] <= EXACT_POINTS and thresholds.size * len(squares) << table.shape[1] <= _EXACT_WORK
+    if not exact and thresholds.size > _GREEDY_THRESHOLDS:
+        thresholds = thresholds[np.linspace(0, thresholds.size - 1, _GREEDY_THRESHOLDS).astype(int)]
+    longest = max(((_search if exact else _grow)(squares, level) for level in thresholds), default=0)
+    return EluderDimension(longest, bool(exact) or longest == table.shape[1] or thresholds.size == 0)
+
+
+def _extensions(sums: Floats, squares: Floats, level: float) -> Bools:
+    """The distributions on which some pair differs much, although it was close on all the chosen ones."""
+    return np.asarray((sums < level * (1 - 1e-9)).astype(float) @ (squares >= level * (1 - 1e-9)) > 0)
+
+
+def _search(squares: Floats, level: float) -> int:
+    bits = np.arange(squares.shape[1])
+    subsets, length = np.zeros(1, np.int64), -1
+    while subsets.size:
+        rows, added = np.nonzero(_extensions(((subsets[:, None] >> bits) & 1) @ squares.T, squares, level))
+        subsets, length = np.unique(subsets[rows] | 1 << added), length + 1
+    return length
+
+
+def _grow(squares: Floats, level: float) -> int:
+    sums, length = np.zeros(len(squares)), 0
+    for point in range(squares.shape[1]):  # a point that fails once fails for good, as the sums only grow
+        if _extensions(sums, squares[:, [point]], level)[0]:
+            sums, length = sums + squares[:, point], length + 1
+    return length

@@ -1,0 +1,48 @@
+"""How much to explore (Xu, Zhang and Murphy, 2024, section 4)."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from seqtask_envs import checks
+
+WORST_REGRET_PER_ERROR = 0.16997  # max over z of z Φ(−z), reached at z = 0.7518
+
+
+def paper_alpha(horizon: int, deploy_horizon: int) -> float:
+    """The three-regime rule: 1 if T ≤ T'^(2/3), then T'^(2/3) / T up to T = T'^(4/3), and 0 beyond."""
+    horizon, later = checks.integer("horizon", horizon, 1), checks.integer("deploy_horizon", deploy_horizon)
+    if horizon**3 <= later**2:
+        return 1.0
+    return float(later ** (2 / 3) / horizon) if horizon**3 <= later**4 else 0.0
+
+
+def count_floor(gap: float, sigma: float, deploy_horizon: int) -> int:
+    """The pulls n of a worse action that minimise gap · n + 0.170 σ T' / √n, rounded up."""
+    later = checks.integer("deploy_horizon", deploy_horizon)
+    ratio = checks.number("sigma", sigma, 0) * later / checks.positive("gap", gap)
+    return math.ceil(math.pow(WORST_REGRET_PER_ERROR / 2 * ratio, 2 / 3))
+
+
+def objective(cumulative_regret: float, simple_regret: float, deploy_horizon: int) -> float:
+    """Equation 4: CR + T' · SR."""
+    return cumulative_regret + checks.integer("deploy_horizon", deploy_horizon) * simple_regret
+
+
+def worst_case_gap(errors: ArrayLike) -> float:
+    """The gap ε between two actions that maximises the mean over runs of ε Φ(−ε / s).
+
+    That is the simple regret of a run whose estimate of the gap is Gaussian with standard error s.
+    """
+    errors = np.asarray(errors, dtype=np.float64)
+    errors = errors[np.isfinite(errors) & (errors > 0)]
+    if errors.size == 0:
+        raise checks.InputError("errors must hold a finite standard error above 0")
+    low, high = 0.7 * errors.min(), 0.8 * errors.max()
+    for _ in range(4):
+        gaps = np.geomspace(low, high, 33)
+        best = int(np.argmax([gap * special.ndtr(-gap / errors).mean() for gap in gaps]))
+        low, high = gaps[max(best - 1, 0)], gaps[min(best + 1, 32)]
+    return float(gaps[best])

@@ -1,0 +1,124 @@
+"""The Graves-Lai constant C: a consistent agent's regret is at least C ln n (Kang and Kumar, Theorem 2.3)."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from seqtask_envs import checks
+from seqtask_envs.arrays import Floats, greedy
+from seqtask_envs.checks import InputError
+from seqtask_envs.models import ModelClass
+from seqtask_envs.problem import check_noise
+from seqtask_envs.regret import occupancy
+
+NO_INFORMATION = 1e-13
+_MAX_CUTS = 500
+
+
+def divergence(truth: Floats, other: Floats, noise: str, sigma: float) -> Floats:
+    """The KL divergence between rewards with these means."""
+    if noise == "gaussian":
+        return (truth - other) ** 2 / (2 * sigma**2)
+    truth, other = np.clip(truth, 0, 1), np.clip(other, 0, 1)
+    return np.asarray(special.rel_entr(truth, other) + special.rel_entr(1 - truth, 1 - other))
+
+
+def as_class(models: Any, noise: str = "bernoulli", sigma: float = 0.5) -> ModelClass:
+    return models if isinstance(models, ModelClass) else ModelClass(models, noise=noise, sigma=sigma)
+
+
+def _cheapest(gaps: Floats, information: Floats, flow: Floats | None = None) -> tuple[float, Floats]:
+    """min gaps·w over w ≥ 0, with information·w ≥ 1 for each alternative and flow·w = 0."""
+    from scipy.optimize import linprog
+
+    if len(information) == 0:
+        return 0.0, np.zeros(gaps.size)
+    information = np.minimum(information, 1e9)
+    result = linprog(
+        gaps, -information, -np.ones(len(information)), flow, None if flow is None else 0 * flow[:, 0]
+    )
+    return (float(result.fun), result.x) if result.status == 0 else (math.inf, np.zeros(gaps.size))
+
+
+def graves_lai(
+    models: Any, truth: int = 0, *, noise: str = "bernoulli", sigma: float = 0.5, anonymous: bool = False
+) -> float:
+    """C for a finite class (equation 3), as a linear program.
+
+    Args:
+        models: A `ModelClass`, or means `[model][action]` with `noise` and `sigma`.
+        truth: The index of the true model.
+        anonymous: Use the binned laws of anonymous rewards under the class's decisions, in place of
+            rewards that are paired with their context and action.
+    """
+    family = as_class(models, noise, sigma)
+    truth = checks.index("truth", truth, len(family))
+    own = family.decision_of[truth]
+    rivals = family.gaps[:, own] > 0
+    if anonymous:
+        information = special.rel_entr(family.laws[truth], family.laws[rivals]).sum(axis=-1)
+        return _cheapest(family.gaps[truth], information[information[:, own] <= NO_INFORMATION])[0]
+    means = family.means[truth]
+    contexts, actions = means.shape
+    information = np.minimum(divergence(means, family.means[rivals], family.noise, family.sigma), 1e9)
+    information = information.reshape(-1, means.size)
+    policy = np.eye(actions)[family.decisions[own]]
+    free = (occupancy(policy, family.weights, family.transitions)[:, None] * policy).ravel()
+    # The weights are visits to (context, action), so what enters a context must leave it.
+    states = len(family.weights)
+    flow = np.repeat(np.eye(contexts), actions, axis=1)
+    flow[:states] -= family.weights[:, None] * flow[:states].sum(axis=0)
+    if family.transitions is not None:
+        for first in range(0, contexts - states, states):
+            moves = family.transitions[first : first + states].reshape(-1, states).T
+            flow[first + states : first + 2 * states, first * actions : (first + states) * actions] -= moves
+    gaps = family.q_values[truth].max(axis=1, keepdims=True) - family.q_values[truth]
+    return _cheapest(gaps.ravel(), information[information @ free <= NO_INFORMATION], flow)[0]
+
+
+def graves_lai_unstructured(means: Any, noise: str = "bernoulli", sigma: float = 0.5) -> float:
+    """Σ_a gap_a / KL(μ_a, μ*) over the worse actions (Lai and Robbins, 1985)."""
+    table = checks.table("means", means, "action")
+    sigma = check_noise("means", table, noise, sigma)
+    worse = table[greedy(table) == 0]
+    return float(((table.max() - worse) / divergence(worse, table.max(), noise, sigma)).sum())
+
+
+def graves_lai_linear(features: Any, theta: Any, sigma: float = 1.0) -> float:
+    """C for a Gaussian linear bandit whose θ may be any vector (Lattimore and Szepesvári, 2017).
+
+    It minimises Σ w_x gap_x subject to xᵀ H⁻¹ x ≤ gap_x² / 2σ², with H = Σ w_x x xᵀ. Optimal actions cost
+    nothing, so their span is projected out first. Cutting planes solve the rest.
+
+    Args:
+        features: `[action][d]` or `[context][action][d]`.
+    """
+    table = checks.table(
+        "features", [features] if checks.rank(features) == 2 else features, "context", "action", "d"
+    )
+    theta, sigma = checks.table("theta", theta, "d"), checks.positive("sigma", sigma)
+    if theta.size != table.shape[-1]:
+        raise InputError(f"theta has {theta.size} coordinates, but features has {table.shape[-1]}")
+    from scipy.linalg import null_space
+
+    means = table @ theta
+    best = greedy(means) > 0
+    gaps, arms = (means.max(axis=1, keepdims=True) - means)[~best], table[~best] @ null_space(table[best])
+    unknown = np.linalg.norm(arms, axis=1) > 1e-9
+    if not unknown.any():
+        return 0.0
+    gaps, arms = gaps[unknown], arms[unknown]
+    weights, cuts, upper = np.ones(gaps.size), np.zeros((0, gaps.size)), math.inf
+    for _ in range(_MAX_CUTS):
+        weights = weights + 1e-9 * weights.max()
+        directions = arms @ np.linalg.pinv((arms.T * weights) @ arms, hermitian=True)
+        variances = (directions * arms).sum(axis=1)
+        upper = min(upper, float(gaps @ weights * (2 * sigma**2 * variances / gaps**2).max()))
+        nearest_rivals = directions * (gaps / variances)[:, None]
+        cuts = np.vstack([cuts, (nearest_rivals @ arms.T) ** 2 / (2 * sigma**2)])
+        lower, weights = _cheapest(gaps, cuts)
+        if upper - lower <= 1e-6 * upper:
+            return lower
+    raise ArithmeticError(f"the constant lies between {lower:.6g} and {upper:.6g}, and did not settle")

@@ -1,0 +1,129 @@
+"""What one decision's anonymous rewards say about the other models (Kang and Kumar, 2024, sections 4 and 5)."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from seqtask_envs import checks
+from seqtask_envs.arrays import Floats, Ints
+from seqtask_envs.checks import InputError
+from seqtask_envs.compiled import kernel
+from seqtask_envs.models import ModelClass
+from seqtask_envs.regret import occupancy
+from seqtask_envs.theory.graves_lai import NO_INFORMATION, as_class
+
+MAX_COMPARISONS = 2_000_000_000
+_BLOCK = 256
+
+
+class CrossInformativeness(NamedTuple):
+    """κ, and the pair of models that attains it; infinite and None if no decision is wrong for any model."""
+
+    kappa: float
+    truth: int | None
+    hypothesis: int | None
+
+
+def cross_informativeness(models: Any, noise: str = "bernoulli", sigma: float = 0.5) -> CrossInformativeness:
+    """κ = min KL(q(f, π_h) ‖ q(h, π_h)), over truths f and hypotheses h whose decision π_h is wrong for f.
+
+    q is the binned law of one anonymous reward. `models` is a `ModelClass`, or means `[model][action]`.
+    """
+    family = as_class(models, noise, sigma)
+    best = CrossInformativeness(math.inf, None, None)
+    for decision in range(len(family.decisions)):
+        wrong, holders = (
+            np.flatnonzero(family.gaps[:, decision]),
+            np.flatnonzero(family.decision_of == decision),
+        )
+        for truths, table in _divergences(family, decision, wrong, holders):
+            row, column = np.unravel_index(table.argmin(), table.shape)
+            if table[row, column] < best.kappa - NO_INFORMATION:
+                best = CrossInformativeness(
+                    _rounded(table[row, column]), int(truths[row]), int(holders[column])
+                )
+    return best
+
+
+def least_divergence(models: Any, noise: str = "bernoulli", sigma: float = 0.5) -> float:
+    """The least KL divergence of two models on any decision. Assumption 4.7 needs it above 0."""
+    family = as_class(models, noise, sigma)
+    checks.size("models² × decisions", len(family) ** 2 * len(family.decisions), MAX_COMPARISONS)
+    least, everyone = math.inf, np.arange(len(family))
+    for decision in range(len(family.decisions)):
+        for truths, table in _divergences(family, decision, everyone, everyone):
+            least = min(least, np.where(truths[:, None] == everyone, np.inf, table).min())
+    return _rounded(least)
+
+
+def _divergences(
+    family: ModelClass, decision: int, truths: Ints, others: Ints
+) -> Iterator[tuple[Ints, Floats]]:
+    """Blocks of truths, each with its table `[truth][other]`."""
+    laws, logs = family.laws[:, decision], family.log_laws[:, decision]
+    for first in range(0, truths.size, _BLOCK):
+        rows = truths[first : first + _BLOCK]
+        yield rows, (laws[rows] * logs[rows]).sum(axis=1, keepdims=True) - laws[rows] @ logs[others].T
+
+
+def _rounded(divergence: float) -> float:
+    return float(divergence) if divergence > NO_INFORMATION else 0.0
+
+
+def span_eigenvalue(models: ModelClass, features: Any) -> float:
+    """The span condition of Theorems 5.1 and 5.5, which holds if this is above 0.
+
+    It is the smallest eigenvalue of E[φ φᵀ] over the optimal features, at the worst model and stage.
+    """
+    table = checks.table("features", features, "context", "action", "d")
+    if table.shape[:2] != models.means.shape[1:]:
+        raise InputError(f"features must have the models' shape {models.means.shape[1:]}, then d")
+    visits = occupancy(np.eye(table.shape[1])[models.decisions], models.weights, models.transitions)
+    chosen = table[np.arange(len(table)), models.decisions] * np.sqrt(visits)[..., None]
+    chosen = chosen.reshape(len(chosen), models.stages, -1, table.shape[-1])
+    return _rounded(np.linalg.eigvalsh(chosen.swapaxes(-1, -2) @ chosen).min())
+
+
+def max_contamination(other_rounds: ArrayLike, arrivals: ArrayLike) -> Floats:
+    """δ = min(rounds spent on other decisions / arrivals so far, 1) (section 4.2.2); 0 / 0 is 0."""
+    other, arrived = np.asarray(other_rounds, dtype=float), np.asarray(arrivals, dtype=float)
+    if not ((other >= 0) & (arrived >= 0)).all():
+        raise InputError("other_rounds and arrivals must be at least 0")
+    return np.asarray(contamination(other, arrived))[()]
+
+
+@kernel
+def contamination(other_rounds: Any, arrivals: Any) -> Any:
+    return np.minimum(other_rounds / np.maximum(arrivals, 1.0), 1.0)
+
+
+def st2c_regret_bound(models: Any, truth: int = 0) -> float:
+    """The constant of Theorem 4.11 as printed: Δ (1 + 20 c⁴ e⁻² / W(2c²)²) π² / 6.
+
+    It ignores the divergences, the number of models and the delay, and measured regret is far above it.
+    """
+    family = as_class(models)
+    c, gap = family.log_ratio_bound, family.gaps[checks.index("truth", truth, len(family))].max()
+    if c == 0:
+        return float(gap * math.pi**2 / 6)
+    return float(gap * (1 + 20 * c**4 * math.exp(-2) / special.lambertw(2 * c**2).real ** 2) * math.pi**2 / 6)
+
+
+def st2c_switch_times(kappa: float, penalty_weight: float) -> tuple[float, float]:
+    """Rough times for the printed ST2C: its first switch n, and the factor M that each later one takes.
+
+    They solve n κ = 2 ln n and M κ = λ (1 + ln M).
+    """
+
+    def larger_root(ratio: float, offset: float) -> float:
+        """Of ratio · x = offset + ln x; 1 if the line never falls below the curve."""
+        argument = -ratio * math.exp(-offset)
+        return max(1.0, -special.lambertw(argument, -1).real / ratio) if argument > -1 / math.e else 1.0
+
+    if kappa == 0:
+        return math.inf, math.inf
+    return float(larger_root(kappa / 2, 0)), float(larger_root(kappa / penalty_weight, 1))
