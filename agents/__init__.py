@@ -1,0 +1,58 @@
+"""Online agents and offline learners, all behind `act` and `observe`."""
+
+from agents.ars_ucb import ARSUCB
+from agents.block_exploration import BlockExploration
+from agents.block_imed import BlockIMED
+from agents.checker import check_agent
+from agents.confidence_set import ConfidenceSetUCB
+from agents.count_floor import CountFloor
+from agents.fixed import FixedPolicy, Uniform
+from agents.interface import Agent
+from agents.kl_ucb import KLUCB
+from agents.learners import (
+    BlockLearner,
+    DoublyRobustLearner,
+    IPWLearner,
+    LeastSquaresLearner,
+    PessimisticLearner,
+    RobustLearner,
+    SampleMeanLearner,
+)
+from agents.lin_ucb import LinUCB
+from agents.mixed import MixedExploration
+from agents.odaaf import ODAAF
+from agents.restarting_st2c import RestartingST2C
+from agents.st2c import ST2C
+from agents.thompson import ThompsonSampling
+from agents.trusting import TrustingAgent
+from agents.two_phase import TwoPhaseAgent
+from agents.ucb import UCB
+
+__all__ = [
+    "ARSUCB",
+    "KLUCB",
+    "ODAAF",
+    "ST2C",
+    "UCB",
+    "Agent",
+    "BlockExploration",
+    "BlockIMED",
+    "BlockLearner",
+    "ConfidenceSetUCB",
+    "CountFloor",
+    "DoublyRobustLearner",
+    "FixedPolicy",
+    "IPWLearner",
+    "LeastSquaresLearner",
+    "LinUCB",
+    "MixedExploration",
+    "PessimisticLearner",
+    "RestartingST2C",
+    "RobustLearner",
+    "SampleMeanLearner",
+    "ThompsonSampling",
+    "TrustingAgent",
+    "TwoPhaseAgent",
+    "Uniform",
+    "check_agent",
+]

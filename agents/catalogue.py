@@ -1,0 +1,35 @@
+"""The kinds that experiment files name."""
+
+from collections.abc import Callable
+from typing import Any
+
+import agents
+
+ONLINE: dict[str, Callable[..., Any]] = {
+    "ucb": agents.UCB,
+    "kl_ucb": agents.KLUCB,
+    "thompson": agents.ThompsonSampling,
+    "uniform": agents.Uniform,
+    "fixed": agents.FixedPolicy,
+    "mixed": agents.MixedExploration,
+    "count_floor": agents.CountFloor,
+    "block_exploration": agents.BlockExploration,
+    "confidence_set": agents.ConfidenceSetUCB,
+    "st2c": agents.ST2C,
+    "restarting_st2c": agents.RestartingST2C,
+    "trusting": agents.TrustingAgent,
+    "block_imed": agents.BlockIMED,
+    "odaaf": agents.ODAAF,
+    "ars_ucb": agents.ARSUCB,
+    "lin_ucb": agents.LinUCB,
+}
+
+OFFLINE: dict[str, Callable[..., Any]] = {
+    "sample_mean": agents.SampleMeanLearner,
+    "ipw": agents.IPWLearner,
+    "doubly_robust": agents.DoublyRobustLearner,
+    "pessimistic": agents.PessimisticLearner,
+    "robust": agents.RobustLearner,
+    "least_squares": agents.LeastSquaresLearner,
+    "block": agents.BlockLearner,
+}

@@ -1,0 +1,109 @@
+"""An online agent joined to an offline learner (Xu, Zhang and Murphy, 2024, Definition 4)."""
+
+from typing import Any
+
+from agents.driver import KernelAgent, need_arrivals
+from agents.interface import Agent, policy_of, probabilities_of
+from agents.offline import OfflineLearner
+from seqtask_envs import checks
+from seqtask_envs.arrays import Floats
+from seqtask_envs.checks import InputError
+from seqtask_envs.log import Log, Recorder
+from seqtask_envs.streams import seed_words
+from seqtask_envs.task import Task, TaskSpec
+
+
+class TwoPhaseAgent:
+    """Runs `online` and keeps its log. When the env's last task begins, fits `offline` and follows it.
+
+    If an episode ends before that, as in `TwoTaskOnline-v0`, `offline` is fitted then. The next episode
+    goes back to `online`, and the log goes on growing. An unseeded `offline` takes its seed from `online`.
+    """
+
+    reads_action = True
+
+    def __init__(self, online: Agent, offline: Any) -> None:
+        if not isinstance(online, Agent):
+            raise InputError(f"online must be an agent with act and observe, not {checks.brief(online)}")
+        if not (isinstance(offline, Agent) and hasattr(offline, "fit")):
+            raise InputError(
+                f"offline must be a learner with fit, act and observe, not {checks.brief(offline)}"
+            )
+        self.online = online
+        self.offline: Any = offline
+        known = [agent for agent in (online, offline) if isinstance(agent, KernelAgent)]
+        if not known:
+            raise InputError("online or offline must be a bundled agent, so that the task is known")
+        self._later: Task = known[-1]._tasks[-1]
+        self.task: Task = known[0]._tasks[0]
+        self._last_index = len(online._tasks) - 1 if isinstance(online, KernelAgent) else 1
+        need_arrivals("TwoPhaseAgent", self._later)
+        if isinstance(offline, OfflineLearner):
+            if offline._weighted or offline._augmented:
+                offline._accept(self._later.feedback != "immediate", getattr(online, "_exact", True))
+            if offline._seed is None and known[0]._seed is not None:
+                offline._begin(seed_words(known[0]._seed + 2**64))
+        self._recorder = Recorder(self._later.n_actions)
+        self.deployed = self._held = self._ended = False
+        self._acted: tuple[Any, int, Floats | None] | None = None
+
+    @property
+    def log(self) -> Log:
+        """The steps of the online phase."""
+        return self._recorder.log()
+
+    def deploy(self, task: Task | TaskSpec | None = None) -> None:
+        """Fit `offline` now, and follow it from here on."""
+        self.offline.fit(self.log, self._later if task is None else task)
+        self.deployed = self._held = True
+
+    def _active(self) -> Any:
+        if self._ended:
+            self.deployed, self._ended = self._held, False
+        return self.offline if self.deployed else self.online
+
+    def probabilities(self, observation: Any) -> Floats | None:
+        return probabilities_of(self._active(), observation)
+
+    def policy(self) -> Floats | None:
+        """The policy of the phase that is running, or that ran last."""
+        return policy_of(self.offline if self.deployed else self.online)
+
+    def act(self, observation: Any) -> int:
+        agent = self._active()
+        chances = None if self.deployed else probabilities_of(agent, observation)
+        action = checks.index("action", agent.act(observation), self._later.n_actions)
+        self._acted = observation, action, chances
+        return action
+
+    def observe(
+        self,
+        observation: Any,
+        reward: float,
+        terminated: bool = False,
+        truncated: bool = False,
+        info: dict[str, Any] | None = None,
+    ) -> None:
+        if self._acted is None:
+            raise InputError("observe() was called before act(); call it once after each action")
+        (seen, action, chances), info = self._acted, info or {}
+        ended, coming = terminated or truncated, info.get("next_task", 0)
+        deploying = 0 < self._last_index == coming
+        if self.deployed:
+            self.offline.observe(observation, reward, terminated, truncated, info)
+        else:
+            self.online.observe(observation, reward, terminated, truncated, info)
+            self._recorder.add(seen if self._later.n_contexts > 1 else 0, action, chances, reward, info)
+            if deploying or ended:
+                self.offline.fit(self.log, self._later)
+        self._acted = None
+        if ended:
+            self._recorder.end_episode()
+        self._ended = ended and not deploying
+        self.deployed = self._held or deploying or (self.deployed and ended)
+        if (
+            not deploying
+            and isinstance(self.online, KernelAgent)
+            and self.online._index != coming < len(self.online._tasks)
+        ):
+            self.online.set_task(coming)
