@@ -1,0 +1,9 @@
+"""Gymnasium wrappers: task switches, shifts, delays, contamination and recording."""
+
+from wrappers.contaminated_delay import ContaminatedDelay
+from wrappers.delayed_reward import DelayedReward
+from wrappers.record_log import RecordLog
+from wrappers.shift_means import ShiftMeans
+from wrappers.task_switch import TaskSwitch
+
+__all__ = ["ContaminatedDelay", "DelayedReward", "RecordLog", "ShiftMeans", "TaskSwitch"]
