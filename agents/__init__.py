@@ -1,4 +1,4 @@
-"""Online agents and offline learners, all behind `act` and `observe`."""
+"""seqtask's online agents and offline learners, all behind `act` and `observe`."""
 
 from agents.ars_ucb import ARSUCB
 from agents.block_exploration import BlockExploration

@@ -4,6 +4,21 @@ from collections.abc import Callable
 from typing import Any
 
 import agents
+from seqtask_envs.task import Task
+
+
+def _sb3(
+    task: Task,
+    algorithm: str = "PPO",
+    path: Any = None,
+    settings: Any = None,
+    deterministic: bool = False,
+    seed: int | None = None,
+) -> agents.Agent:
+    from agents.sb3 import from_table
+
+    return from_table(task, algorithm, path, settings, deterministic, seed)
+
 
 ONLINE: dict[str, Callable[..., Any]] = {
     "ucb": agents.UCB,
@@ -22,6 +37,7 @@ ONLINE: dict[str, Callable[..., Any]] = {
     "odaaf": agents.ODAAF,
     "ars_ucb": agents.ARSUCB,
     "lin_ucb": agents.LinUCB,
+    "sb3": _sb3,
 }
 
 OFFLINE: dict[str, Callable[..., Any]] = {

@@ -105,7 +105,10 @@ class OfflineLearner(KernelAgent):
         rewards = task.score(log.outcomes) if steps.size else np.zeros(0)
         chances = np.zeros((len(log), 0)) if np.isnan(log.probabilities).any() else log.probabilities
         replay(tallies, log.contexts, log.actions, log.propensities, chances, steps, rewards)
-        self._table = self._policies(tallies, task)[0]
+        return self._adopt(tallies, task)
+
+    def _adopt(self, tallies: Tallies, task: Task) -> Self:
+        self._fitted, self._table = tallies, self._policies(tallies, task)[0]
         self.estimates = self._values(tallies, task)[0][task.groups]
         self._tasks, self._states = (task,), []
         self.set_task(0)

@@ -99,13 +99,21 @@ def _folder() -> Path:
     return folder
 
 
+def _is_ours(argument: Any) -> bool:
+    if not hasattr(argument, "instance_class"):
+        return True
+    return argument.instance_class.__module__.split(".")[0] in _PACKAGES and all(map(_is_ours, argument.types))
+
+
 class _Store:
     """One checksummed file for each signature. With no shared index, processes cannot race."""
 
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def _path(self, key: object) -> Path:
+    def _path(self, key: Any) -> Path:
+        if not all(_is_ours(argument) for argument in key[0]):
+            raise OSError("the digest of our sources does not cover another package's kernels")
         return _folder() / f"{self.name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}"
 
     def load(self, key: object) -> Any:
@@ -116,8 +124,8 @@ class _Store:
         return pickle.loads(content[32:]) if hashlib.sha256(content[32:]).digest() == content[:32] else None
 
     def save(self, key: object, data: object) -> None:
-        path, content = self._path(key), dumps(data)
-        partial = path.with_name(uuid.uuid4().hex)
         with contextlib.suppress(OSError):  # a read-only or full disk costs only the next compilation
+            path, content = self._path(key), dumps(data)
+            partial = path.with_name(uuid.uuid4().hex)
             partial.write_bytes(hashlib.sha256(content).digest() + content)
             partial.replace(path)

@@ -21,7 +21,8 @@ class Engine:
 
     Args:
         pinned: A task that holds whatever the schedule says.
-        fields: How much of each record travels: 1 for the reward alone, more for the outcomes too.
+        fields: How much of each record travels: 1 for the reward alone, more for the outcomes too. Fields
+            beyond the outcomes are the caller's to fill.
         depth: See `DelayLine`.
     """
 
@@ -35,7 +36,7 @@ class Engine:
         depth: int = 0,
     ) -> None:
         self.schedule, self.pinned = schedule, pinned
-        self.lanes = dynamics.make_lanes(seeds.size, schedule.problem.means.shape[-1])
+        self.lanes = dynamics.make_lanes(seeds.size, max(schedule.problem.means.shape[-1], fields - 1))
         self.lanes.context_streams[:] = open_streams(seeds, Purpose.CONTEXTS)
         self.lanes.outcome_streams[:] = open_streams(seeds, Purpose.OUTCOMES)
         self.stages = schedule.problem.stages

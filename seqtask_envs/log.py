@@ -1,6 +1,7 @@
 """A log: what happened, kept whole so that a later task can score it again."""
 
 from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -71,6 +72,22 @@ class Log:
             raise InputError(f"log.probabilities needs a column for each action up to {self.actions.max()}")
         taken = self.propensities
         checks.refuse_cells("log.propensities", taken, taken == 0, "an action that was taken had some chance")
+
+    @classmethod
+    def join(cls, logs: "Sequence[Log]") -> "Log":
+        """One log after another, with their episodes kept apart."""
+        logs = [log for log in logs if len(log)] or logs[:1]
+        if len({(log.probabilities.shape[1], log.arrival_steps is None) for log in logs}) != 1:
+            raise InputError("logs must be at least one log, all with the same actions, and all delayed or none")
+        parts: dict[str, list[Any]] = {f.name: [] for f in fields(cls) if getattr(logs[0], f.name) is not None}
+        offsets = {"episodes": 0, "arrival_steps": 0}
+        for log in logs:
+            for name, part in parts.items():
+                part.append(getattr(log, name) + offsets.get(name, 0))
+            offsets["episodes"] += int(log.episodes.max(initial=0)) + 1
+            offsets["arrival_steps"] += len(log)
+        parts["outcomes"] = [rows for rows in parts["outcomes"] if len(rows)] or parts["outcomes"]
+        return cls(**{name: np.concatenate(part) for name, part in parts.items()})
 
     def __len__(self) -> int:
         return len(self.actions)

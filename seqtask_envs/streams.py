@@ -101,6 +101,12 @@ def open_streams(seeds: Words, purpose: int) -> Words:
 
 
 def replicate_seeds(seed: int, first: int, stop: int) -> Words:
-    """The seeds of replicates `first` to `stop`: what each gives to `env.reset` and to its agent."""
-    root = np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    return np.asarray(mix(root + np.arange(first, stop, dtype=np.uint64) * STRIDE) >> np.uint64(1))
+    """The seeds of replicates `first` to `stop`: what each gives to `env.reset` and to its agent.
+
+    They are a keyed permutation of the 32-bit numbers, so all differ and every library accepts them.
+    """
+    words = np.arange(first, stop, dtype=np.uint32)
+    for key in np.random.SeedSequence(seed).generate_state(3):
+        words = (words + key) * np.uint32(0x9E3779B1)
+        words ^= words >> np.uint32(16)
+    return words.astype(np.uint64)

@@ -1,0 +1,55 @@
+"""Experiments, studies, and work on logs. Each name loads on first use, so the command starts quickly."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from seqtask_lab.auditing import audit
+    from seqtask_lab.data.evaluation import evaluate
+    from seqtask_lab.data.learning import learn
+    from seqtask_lab.data.log_files import load_log, save_log
+    from seqtask_lab.data.policies import save_policy
+    from seqtask_lab.data.trial import simulated_trial
+    from seqtask_lab.experiments.result import Result, load_result
+    from seqtask_lab.experiments.runner import run
+    from seqtask_lab.planning.planner import plan
+    from seqtask_lab.report.reproduction import reproduce
+
+__version__ = "0.1.0"
+__all__ = [
+    "Result",
+    "audit",
+    "evaluate",
+    "learn",
+    "load_log",
+    "load_result",
+    "plan",
+    "reproduce",
+    "run",
+    "save_log",
+    "save_policy",
+    "simulated_trial",
+]
+
+_EXPORTS = {
+    "Result": "experiments.result",
+    "audit": "auditing",
+    "evaluate": "data.evaluation",
+    "learn": "data.learning",
+    "load_log": "data.log_files",
+    "load_result": "experiments.result",
+    "plan": "planning.planner",
+    "reproduce": "report.reproduction",
+    "run": "experiments.runner",
+    "save_log": "data.log_files",
+    "save_policy": "data.policies",
+    "simulated_trial": "data.trial",
+}
+
+
+def __getattr__(name: str) -> Any:
+    from seqtask_envs.lazy import load_export
+    from seqtask_lab.shadowing import refuse_shadows
+
+    if name in _EXPORTS:
+        refuse_shadows()
+    return load_export(__name__, _EXPORTS, name)

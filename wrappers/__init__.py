@@ -1,4 +1,4 @@
-"""Gymnasium wrappers: task switches, shifts, delays, contamination and recording."""
+"""seqtask's Gymnasium wrappers: task switches, shifts, delays, contamination and recording."""
 
 from wrappers.contaminated_delay import ContaminatedDelay
 from wrappers.delayed_reward import DelayedReward

@@ -1,0 +1,1 @@
+"""Experiment files, and running them into a results folder."""

@@ -1,0 +1,104 @@
+"""The experiment file: reading it and checking its shape. Envs, wrappers and agents check their own keywords."""
+
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from seqtask_envs import checks
+from seqtask_envs.checks import InputError
+from seqtask_lab import files, studies
+from seqtask_lab.text import as_utf8
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 20_000_000
+MAX_REPLICATES = 100_000_000
+MAX_CHECKPOINTS = 100_000
+
+Table = dict[str, Any]
+Source = files.PathLike | Mapping[str, Any]
+
+
+def _whole(low: int, high: int) -> BeforeValidator:
+    return BeforeValidator(lambda value: checks.integer("it", value, low, high))
+
+
+Checkpoints = Annotated[
+    list[Annotated[int, _whole(1, checks.MAX_ROUNDS)]], Field(min_length=1, max_length=MAX_CHECKPOINTS)
+]
+
+
+class Case(BaseModel):
+    """Parts that replace the experiment's own. `env` is merged into it, unless it has another id."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    env: Table = {}
+    wrappers: list[Table] | None = None
+    agents: list[Table] | None = None
+    checkpoints: Checkpoints | None = None
+
+
+class Experiment(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format_version: Annotated[int, _whole(1, FORMAT_VERSION)] = FORMAT_VERSION
+    title: str = ""
+    seed: Annotated[int, _whole(0, 2**128)] = 0
+    replicates: Annotated[int, _whole(1, MAX_REPLICATES)] = 100
+    checkpoints: Checkpoints | None = None
+    env: Table = {}
+    wrappers: list[Table] = []
+    agents: list[Table] = []
+    cases: list[Case] = []
+    sweep: Table = {}
+
+
+def load(source: Source) -> tuple[Experiment, Path]:
+    """The experiment in a file, a bundled study or a dict, and the folder that its paths are relative to."""
+    if isinstance(source, Mapping):
+        return _validate(checks.plain(source)), Path.cwd()
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"experiment must be a path, a study's name or a dict, not {checks.brief(source)}")
+    path = Path(source)
+    if not path.is_file():
+        if str(source) not in studies.names():
+            hint = "" if path.suffix else f" or study; {checks.suggestion(source, studies.names())}"
+            raise InputError(f"{source}: no such file{hint}")
+        path = studies.path(str(source))
+    text = as_utf8(files.read_bytes(path, MAX_FILE_BYTES), str(path)).decode()
+    try:
+        content = json.loads(text) if text.lstrip().startswith("{") else tomllib.loads("\n".join(_lines(text)))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML or JSON: {error}") from None
+    return _validate(content), path.resolve().parent
+
+
+def _lines(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def _validate(content: Table) -> Experiment:
+    if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
+        raise InputError(f"format_version {version} comes from a later seqtask; this one reads {FORMAT_VERSION}")
+    try:
+        return Experiment.model_validate(content)
+    except ValidationError as errors:
+        error = min(errors.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    *parents, last = error["loc"]
+    if error["type"] == "extra_forbidden":
+        known = (Case if parents else Experiment).model_fields
+        checks.keys(_field(parents) or "experiment", [str(last)], known)
+    reason = error["msg"].removeprefix("Value error, ")
+    if last in ("agents", "wrappers", "cases") and error["type"] == "list_type":
+        reason = f"it must be a list of tables; in TOML write [[{last}]], with double brackets"
+    raise InputError(f"{_field(error['loc'])}: {reason}")
+
+
+def _field(location: Any) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")

@@ -1,0 +1,104 @@
+"""Finding the class that `module:Class` names, and the files that an experiment's results depend on."""
+
+import hashlib
+import importlib
+import importlib.util
+import re
+import sys
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from seqtask_envs import checks
+from seqtask_envs.checks import InputError
+
+_REFERENCE = re.compile(r"[^\W\d][\w.]*:[^\W\d]\w*")
+_TAKEN = ("agents", "wrappers")
+
+
+class Surroundings:
+    """Resolves an experiment's references, beside its file and then in the working folder.
+
+    Attributes:
+        digests: A digest of each module and file that was used, so that an edit is noticed on resuming.
+        local_modules: The modules found in those folders, which a cluster's workers do not have.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folders = list(dict.fromkeys([folder, Path.cwd()]))
+        self.digests: dict[str, str] = {}
+        self.local_modules: set[str] = set()
+
+    def file(self, field: str, name: Any) -> Path:
+        found = [folder / name for folder in self._folders if isinstance(name, str | Path)]
+        if not (path := next((path for path in found if path.is_file()), None)):
+            raise InputError(f"{field}: no such file {checks.brief(name)}")
+        self._note(str(name), path)
+        return path
+
+    def _note(self, name: str, path: Path) -> None:
+        if name not in self.digests:
+            with path.open("rb") as file:
+                self.digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+
+    def maker(self, field: str, kind: Any, bundled: dict[str, Callable[..., Any]]) -> Callable[..., Any]:
+        """A bundled kind, `module:Class`, or in Python the class itself."""
+        if not callable(kind):
+            if not (isinstance(kind, str) and ":" in kind):
+                return bundled[checks.choice(field, kind, bundled)]
+            if not _REFERENCE.fullmatch(kind):
+                raise InputError(f"{field} must have the form module:Class, not {checks.brief(kind)}")
+            module_name, name = kind.split(":")
+            module = self._import(field, module_name)
+            if not callable(kind := getattr(module, name, None)):
+                public = [known for known in vars(module) if not known.startswith("_")]
+                raise InputError(f"{field}: {module_name} has no class {name!r}; {checks.suggestion(name, public)}")
+        self.describe(kind)
+        return kind  # type: ignore[no-any-return]
+
+    def _import(self, field: str, name: str) -> Any:
+        top, *rest = name.split(".")
+        folder = next((f for f in self._folders if (f / f"{top}.py").is_file() or (f / top).is_dir()), None)
+        try:
+            if folder is not None and top in _TAKEN and not (folder / "seqtask_envs").is_dir():
+                top = _load_aside(top, folder)
+            elif folder is not None and str(folder) not in sys.path:
+                sys.path.append(str(folder))
+            importlib.invalidate_caches()
+            module = importlib.import_module(".".join([top, *rest]))
+        except Exception as error:
+            raise InputError(f"{field}: importing {name} failed: {type(error).__name__}: {error}") from error
+        if folder is not None and not (folder / "seqtask_envs").is_dir():
+            self.local_modules.add(top)
+        return module
+
+    def describe(self, value: Any) -> str:
+        """The name of a Python object. One that its module's text does not fix never matches another."""
+        module = sys.modules.get(getattr(value, "__module__", None) or "")
+        name, source = getattr(value, "__qualname__", type(value).__name__), getattr(module, "__file__", None)
+        if isinstance(value, Path):
+            return str(value)
+        if module is None or source is None or getattr(module, name, None) is not value:
+            self.digests.setdefault(f"the Python object {name}", uuid.uuid4().hex)
+            return name
+        self._note(module.__name__.removeprefix("_own_"), Path(source))
+        return f"{module.__name__}:{name}"
+
+
+def _load_aside(top: str, folder: Path) -> str:
+    """Import a user's own `agents` or `wrappers` under another name, since ours has that one."""
+    alias, single = f"_own_{top}", folder / f"{top}.py"
+    source, inside = (single, None) if single.is_file() else (folder / top / "__init__.py", [str(folder / top)])
+    spec = importlib.util.spec_from_file_location(alias, source, submodule_search_locations=inside)
+    assert spec is not None
+    assert spec.loader is not None
+    if getattr(sys.modules.get(alias), "__file__", None) != str(source):
+        sys.modules[alias] = module = importlib.util.module_from_spec(spec)
+        try:
+            if source.is_file():
+                spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[alias]
+            raise
+    return alias

@@ -1,0 +1,21 @@
+"""A progress bar on standard error."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+
+@contextlib.contextmanager
+def progress_bar(label: str, total: int, shown: bool) -> Iterator[Callable[[int], None]]:
+    """Yields a function that any thread may call with the work it has done."""
+    if not shown:
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    text, time = TextColumn("{task.description}", markup=False), TimeRemainingColumn(elapsed_when_finished=True)
+    with Progress(
+        text, BarColumn(), TaskProgressColumn(), time, console=Console(stderr=True), redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(label, total=total or 1, completed=int(total == 0))
+        yield lambda done: bar.advance(task, done)

@@ -1,0 +1,1 @@
+"""Two drivers for a block of replicates, and the metrics that both feed."""

@@ -1,0 +1,150 @@
+"""The compiled loop: an agent's kernels, the env's dynamics and the delay queue, over a block of lanes."""
+
+from typing import Any, NamedTuple
+
+from agents.kernels import Turn, fill, policy, sample, update
+from agents.tallies import Tallies, add_plain, add_weighted, note_action
+from seqtask_envs.arrays import Floats, Ints
+from seqtask_envs.compiled import entry, kernel
+from seqtask_envs.delays.wheel import ARRIVED, Draws, Wheel, clear_arrivals, deliver, has_room, send
+from seqtask_envs.dynamics import Lanes, World, respond
+from seqtask_envs.streams import advance
+
+
+class Meter(NamedTuple):
+    """Adds up regret and reward. It holds the truth, so no agent's kernel receives it."""
+
+    weights: Floats  # [group]; in an MDP, the law of the first state
+    gaps: Floats  # [group][action]
+    transitions: Floats  # [context][action][next state]; empty in a bandit
+    visits: Floats  # [context][lane], in an MDP
+    chances: Floats  # [action][lane]
+    regret: Floats  # [lane]
+    reward: Floats  # [lane]
+
+
+class Keeper(NamedTuple):
+    """Feeds an offline learner's tallies."""
+
+    tallies: Tallies
+    reward_weights: Floats  # of the later task; empty if there is no learner
+    chances: Floats  # [lane][action]: the law of the action just taken
+
+
+class Post(NamedTuple):
+    delayed: bool
+    separate: bool  # whether the agent sees each arrival, and not only their sum
+    wheel: Wheel
+    draws: Draws
+
+
+@kernel
+def charge(meter: Meter, group: int) -> None:
+    """Add P(group) Σ_a π(a) gap(a). In an MDP, also pass the group's probability on to the next stage."""
+    chances, regret, states = meter.chances, meter.regret, meter.weights.size
+    if meter.transitions.size == 0:
+        for action in range(chances.shape[0]):
+            cost = meter.weights[group] * meter.gaps[group, action]
+            for lane in range(regret.size):
+                regret[lane] += cost * chances[action, lane]
+        return
+    visits, following = meter.visits[group], (group // states + 1) * states
+    if group < states:
+        fill(visits, meter.weights[group])
+    for action in range(chances.shape[0]):
+        for lane in range(regret.size):
+            regret[lane] += visits[lane] * chances[action, lane] * meter.gaps[group, action]
+        for state in range(states if following < meter.visits.shape[0] else 0):
+            move, later = meter.transitions[group, action, state], meter.visits[following + state]
+            for lane in range(regret.size):
+                later[lane] += visits[lane] * chances[action, lane] * move
+    fill(visits, 0.0)
+
+
+@kernel
+def note_chances(keeper: Keeper, groups: Ints, group: int, chances: Floats) -> None:
+    if keeper.tallies.weighted or keeper.tallies.augmented:
+        for lane in range(groups.size):
+            if groups[lane] == group:
+                for action in range(chances.shape[0]):
+                    keeper.chances[lane, action] = chances[action, lane]
+
+
+@kernel
+def keep(keeper: Keeper, lanes: Lanes, count: int, owners: Ints, records: Floats) -> None:
+    """Tally the first `count` records, which arrived at the lanes `owners`."""
+    tallies = keeper.tallies
+    for arrival in range(count):
+        lane, reward = owners[arrival], 0.0
+        for outcome in range(keeper.reward_weights.size):
+            reward += keeper.reward_weights[outcome] * records[1 + outcome, arrival]
+        context, action = lanes.contexts[lane], lanes.actions[lane]
+        if tallies.weighted or tallies.augmented:
+            chances = keeper.chances[lane]
+            add_weighted(tallies, lane, context, action, reward, chances[action], chances)
+        add_plain(tallies, lane, context, action, reward)
+
+
+@kernel
+def carry(post: Post, turn: Turn, lanes: Lanes) -> None:
+    """Send this round's records and take in what is due. Attributed records end with their origin."""
+    wheel, last = post.wheel, lanes.record.shape[0] - 1
+    if turn.origins.size:
+        for lane in range(turn.actions.size):
+            lanes.record[last - 1, lane], lanes.record[last, lane] = turn.groups[lane], turn.actions[lane]
+    send(wheel, post.draws, lanes.actions, lanes.record)
+    deliver(wheel)
+    if turn.origins.size:
+        for arrival in range(wheel.counters[ARRIVED]):
+            turn.origins[arrival, 0] = wheel.arrivals[last - 1, arrival]
+            turn.origins[arrival, 1] = wheel.arrivals[last, arrival]
+
+
+@kernel
+def begin_step(turn: Turn, lanes: Lanes) -> None:
+    for lane in range(turn.groups.size):
+        turn.groups[lane] = lanes.observations[lane]
+
+
+@kernel
+def environment(world: World, lanes: Lanes, post: Post, turn: Turn, meter: Meter, keeper: Keeper, stage: int) -> None:
+    """All of a step that lies between an agent's choice and its update."""
+    advance(turn.streams)
+    respond(world, lanes, stage)
+    if post.delayed:
+        if stage == world.stages - 1:
+            carry(post, turn, lanes)
+        else:
+            clear_arrivals(post.wheel)
+        if post.separate:
+            turn.arrived[0] = post.wheel.counters[ARRIVED]
+    for lane in range(meter.reward.size):
+        meter.reward[lane] += turn.rewards[lane]
+    if keeper.reward_weights.size:
+        for lane in range(lanes.actions.size if keeper.tallies.settle else 0):
+            note_action(keeper.tallies, lane, lanes.actions[lane])
+        if post.delayed:
+            keep(keeper, lanes, post.wheel.counters[ARRIVED], post.wheel.arrival_lanes, post.wheel.arrivals)
+        else:
+            keep(keeper, lanes, turn.arrived[0], turn.arrival_lanes, lanes.record)
+
+
+@entry
+def simulate(
+    state: Any, world: World, lanes: Lanes, post: Post, turn: Turn, meter: Meter, keeper: Keeper, rounds: int
+) -> int:
+    """Run up to `rounds` rounds. Returns how many ran, which is fewer if the delay queue needs more room."""
+    width = meter.weights.size
+    for done in range(rounds):
+        if post.delayed and not has_room(post.wheel):
+            return done
+        for stage in range(world.stages):
+            begin_step(turn, lanes)
+            for group in range(stage * width, (stage + 1) * width):
+                policy(state, turn, group, meter.chances)
+                sample(turn, group, meter.chances)
+                charge(meter, group)
+                note_chances(keeper, turn.groups, group, meter.chances)
+            environment(world, lanes, post, turn, meter, keeper, stage)
+            update(state, turn)
+    return rounds
