@@ -36,7 +36,9 @@ def action_probabilities(model: Any, observations: Any, deterministic: bool = Fa
             if not deterministic:
                 return np.asarray(scores / scores.sum(axis=1, keepdims=True))
             epsilon = 0.0
-    return np.asarray((1 - epsilon) * np.eye(scores.shape[1])[scores.argmax(axis=1)] + epsilon / scores.shape[1])
+    return np.asarray(
+        (1 - epsilon) * np.eye(scores.shape[1])[scores.argmax(axis=1)] + epsilon / scores.shape[1]
+    )
 
 
 def _training_probabilities(model: Any, observations: Any) -> Floats:
@@ -68,9 +70,14 @@ class SB3Agent:
         total_timesteps: int = 100_000,
     ) -> None:
         if not isinstance(model, tuple(_ALGORITHMS.values())) or not is_index(model.action_space):
-            raise InputError(f"model must be a PPO, A2C or DQN with Discrete actions, not {checks.brief(model)}")
+            raise InputError(
+                f"model must be a PPO, A2C or DQN with Discrete actions, not {checks.brief(model)}"
+            )
         self.model: Any = model
-        self._deterministic, self._learns = checks.flag("deterministic", deterministic), checks.flag("learn", learn)
+        self._deterministic, self._learns = (
+            checks.flag("deterministic", deterministic),
+            checks.flag("learn", learn),
+        )
         self._random = np.random.default_rng(seed)
         self._acted: tuple[Any, int, Floats] | None = None
         self._known: dict[int, Floats] = {}
@@ -114,18 +121,31 @@ class SB3Agent:
             model._update_current_progress_remaining(min(model.num_timesteps, self._total), self._total)
             step = self._replay if hasattr(model, "q_net") else self._roll_out
             played = (info or {}).get("action", action)
-            step(np.asarray([seen]), np.array([played]), reward, np.asarray([observation]), terminated, truncated)
+            step(
+                np.asarray([seen]),
+                np.array([played]),
+                reward,
+                np.asarray([observation]),
+                terminated,
+                truncated,
+            )
 
-    def _replay(self, seen: Any, action: Any, reward: float, after: Any, terminated: bool, truncated: bool) -> None:
+    def _replay(
+        self, seen: Any, action: Any, reward: float, after: Any, terminated: bool, truncated: bool
+    ) -> None:
         model, cut = self.model, {"TimeLimit.truncated": truncated and not terminated}
-        model.replay_buffer.add(seen, after, action, np.array([reward]), np.array([terminated or truncated]), [cut])
+        model.replay_buffer.add(
+            seen, after, action, np.array([reward]), np.array([terminated or truncated]), [cut]
+        )
         model._on_step()
         every, unit = model.train_freq
         due = model.num_timesteps % every == 0 if unit.value == "step" else terminated or truncated
         if due and model.num_timesteps > model.learning_starts and model.gradient_steps:
             model.train(model.gradient_steps if model.gradient_steps > 0 else every, model.batch_size)
 
-    def _roll_out(self, seen: Any, action: Any, reward: float, after: Any, terminated: bool, truncated: bool) -> None:
+    def _roll_out(
+        self, seen: Any, action: Any, reward: float, after: Any, terminated: bool, truncated: bool
+    ) -> None:
         model, policy, ended = self.model, self.model.policy, terminated or truncated
         buffer = model.rollout_buffer
         with torch.no_grad():
@@ -150,12 +170,16 @@ class _Spaces(gym.Env[Any, Any]):
         self.observation_space, self.action_space = task.observation_space, task.action_space
 
 
-def from_table(task: Task, algorithm: str, path: Any, settings: Any, deterministic: bool, seed: int | None) -> SB3Agent:
+def from_table(
+    task: Task, algorithm: str, path: Any, settings: Any, deterministic: bool, seed: int | None
+) -> SB3Agent:
     """The saved model at `path`, frozen; or a new one with `settings`, which learns as it goes."""
     make = _ALGORITHMS[checks.choice("algorithm", str(algorithm).upper(), _ALGORITHMS)]
     if path is None:
         if not isinstance(settings or {}, dict):
-            raise InputError(f"settings must be a table of {algorithm}'s keywords, not {checks.brief(settings)}")
+            raise InputError(
+                f"settings must be a table of {algorithm}'s keywords, not {checks.brief(settings)}"
+            )
         keywords = {"device": "cpu", **(settings or {}), "seed": seed}
         model = checks.call("settings", make, keywords.pop("policy", "MlpPolicy"), _Spaces(task), **keywords)
         return SB3Agent(model, deterministic, seed, learn=True, total_timesteps=task.horizon or 100_000)
@@ -166,7 +190,9 @@ def from_table(task: Task, algorithm: str, path: Any, settings: Any, determinist
     except Exception as error:
         raise InputError(f"path is not a saved {algorithm} model: {error}") from None
     if (model.observation_space, model.action_space) != (task.observation_space, task.action_space):
-        raise InputError(f"path: the model has the spaces {model.observation_space} and {model.action_space}, unlike the env")
+        raise InputError(
+            f"path: the model has the spaces {model.observation_space} and {model.action_space}, unlike the env"
+        )
     return SB3Agent(model, deterministic, seed)
 
 

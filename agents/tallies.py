@@ -1,12 +1,12 @@
 """Running sums from which the offline learners are fitted, so that the simulator keeps no log."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from seqtask_envs.arrays import Floats, Ints
-from seqtask_envs.compiled import entry, kernel
+from seqtask_envs.compiled import entry, inlined
 
 
 class Tallies(NamedTuple):
@@ -30,22 +30,22 @@ def start_tallies(shape: tuple[int, int, int], weighted: bool, augmented: bool, 
     return Tallies(weighted, augmented, settle, *sums, np.full(shape[0], -1), np.zeros(shape[0], np.int64))
 
 
-@kernel
+@inlined
 def note_action(tallies: Tallies, lane: int, action: int) -> None:
     changed = 0 <= tallies.last_actions[lane] != action
     tallies.waits[lane] = tallies.settle if changed else max(tallies.waits[lane] - 1, 0)
     tallies.last_actions[lane] = action
 
 
-@kernel
-def add_plain(tallies: Tallies, lane: int, context: int, action: int, reward: float) -> None:
+@inlined
+def add_plain(tallies: Tallies, lane: Any, context: int, action: int, reward: float) -> None:
     if tallies.waits[lane] == 0:
         cell = np.uint64(lane), np.uint64(context), np.uint64(action)
         tallies.counts[cell] += 1
         tallies.totals[cell] += reward
 
 
-@kernel
+@inlined
 def add_weighted(
     tallies: Tallies, lane: int, context: int, action: int, reward: float, propensity: float, chances: Floats
 ) -> None:

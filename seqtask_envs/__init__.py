@@ -17,21 +17,22 @@ __all__ = ["InputError", "Log", "ModelClass", "Task"]
 _EXPORTS = {"Log": "log", "ModelClass": "models", "Task": "task"}
 
 ENVS = {
-    "TwoTaskBandit-v0": "two_task:TwoTaskBandit",
-    "TwoTaskOnline-v0": "two_task:TwoTaskOnline",
-    "TwoTaskDeploy-v0": "two_task:TwoTaskDeploy",
-    "ShiftingBandit-v0": "shifting:ShiftingBandit",
-    "ReluTaskSequence-v0": "relu:ReluTaskSequence",
-    "DelayedBandit-v0": "delayed:DelayedBandit",
-    "StructuredBandit-v0": "delayed:StructuredBandit",
-    "LinearContextualBandit-v0": "linear:LinearContextualBandit",
-    "LinearMDP-v0": "linear:LinearMDP",
+    "TwoTaskBandit-v0": "seqtask_envs.two_task:TwoTaskBandit",
+    "TwoTaskOnline-v0": "seqtask_envs.two_task:TwoTaskOnline",
+    "TwoTaskDeploy-v0": "seqtask_envs.two_task:TwoTaskDeploy",
+    "ShiftingBandit-v0": "seqtask_envs.shifting:ShiftingBandit",
+    "ReluTaskSequence-v0": "seqtask_envs.relu:ReluTaskSequence",
+    "DelayedBandit-v0": "seqtask_envs.delayed:DelayedBandit",
+    "StructuredBandit-v0": "seqtask_envs.delayed:StructuredBandit",
+    "LinearContextualBandit-v0": "seqtask_envs.linear:LinearContextualBandit",
+    "LinearMDP-v0": "seqtask_envs.linear:LinearMDP",
+    "LogBandit-v0": "seqtask_lab.data.log_env:LogBandit",  # it lives beside the code that reads logs
 }
 
 for _id, _target in ENVS.items():
     register(
         _id,
-        entry_point=f"seqtask_envs.{_target}",
+        entry_point=_target,
         vector_entry_point=f"seqtask_envs.vector:{_target.split(':')[1]}",
     )
 

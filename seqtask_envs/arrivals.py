@@ -28,20 +28,25 @@ def describe_lanes(
     lanes: Ints, records: Floats, count: int, mode: str, outcomes: int = 0
 ) -> tuple[Floats, dict[str, Any]]:
     """`describe` for every lane: the rewards, and an object array of tuples for each key."""
-    order = np.lexsort((*records[::-1], lanes))
-    records = records[:, order]
-    ends = np.bincount(lanes, minlength=count).cumsum().tolist()
-    spans = list(map(slice, [0, *ends[:-1]], ends))
+    order = np.lexsort((*records[::-1], lanes)) if len(records) > 1 else np.argsort(lanes)
+    sizes = np.bincount(lanes, minlength=count)
+    starts, rewards = sizes.cumsum() - sizes, np.zeros(count)
+    keys = ["arrivals"] + ["arrived_outcomes"] * (outcomes > 0) + ["origins"] * (mode == "attributed")
+    info = {key: np.empty(count, object) for key in keys}
+    for column in info.values():
+        column.fill(())
+    for size in np.flatnonzero(np.bincount(sizes)[1:]) + 1:  # lanes with equally many arrivals make one table
+        chosen = np.flatnonzero(sizes == size)
+        table = records[:, order[starts[chosen] + np.arange(size)[:, None]]]  # [field][arrival][lane]
+        arrivals = _tuples(np.sort(table[0], axis=0).tolist())
+        rewards[chosen] = table[0].sum(axis=0) if size < 3 else list(map(math.fsum, arrivals))
+        info["arrivals"][chosen] = arrivals
+        for key in keys[1:]:
+            part = table[-ORIGIN_FIELDS:].astype(np.int64) if key == "origins" else table[1 : 1 + outcomes]
+            info[key][chosen] = _tuples([_tuples(fields) for fields in part.swapaxes(0, 1).tolist()])
+    return rewards, {} if mode == "aggregated" else info
 
-    def split(items: list[Any]) -> Any:
-        return np.fromiter(map(tuple(items).__getitem__, spans), object, count)
 
-    rewards = split(records[0].tolist())
-    info: dict[str, Any] = {}
-    if mode != "aggregated":
-        info["arrivals"] = rewards
-        if outcomes:
-            info["arrived_outcomes"] = split(list(zip(*records[1 : 1 + outcomes].tolist(), strict=True)))
-    if mode == "attributed":
-        info["origins"] = split(list(zip(*records[-ORIGIN_FIELDS:].astype(np.int64).tolist(), strict=True)))
-    return np.fromiter(map(math.fsum, rewards), float, count), info
+def _tuples(rows: list[Any]) -> Any:
+    """An object array with a tuple for each column."""
+    return np.fromiter(zip(*rows, strict=True), object, len(rows[0]))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from seqtask_envs.arrays import Floats
+from seqtask_envs.arrays import Floats, Ints
 
 T = TypeVar("T")
 
@@ -92,6 +92,16 @@ def index(field: str, value: Any, size: int) -> int:
     if isinstance(value, np.ndarray | np.generic) and value.size == 1:
         value = value.item()
     return integer(field, int(value) if isinstance(value, bool) else value, 0, size - 1)
+
+
+def indices(field: str, values: Any, count: int, size: int) -> Ints:
+    """`count` actions, each below `size`."""
+    array = np.asarray(values)
+    if array.size != count:
+        raise InputError(f"{field} needs {count} entries, one for each env, not {array.size}")
+    if array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= size:
+        array = np.array([index(f"{field}[{i}]", value, size) for i, value in enumerate(array.flat)])
+    return array.astype(np.int64, copy=False).reshape(count)
 
 
 def size(what: str, count: int, limit: int = MAX_CELLS) -> None:

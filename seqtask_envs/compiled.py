@@ -27,7 +27,7 @@ from numba.extending import overload, register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Without Numba's runtime no array is reference-counted, which would cost more than most kernels do.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _PACKAGES = ("seqtask_envs", "agents", "seqtask_lab")
 _UNUSED_SECONDS = 30 * 24 * 3600
 
@@ -37,9 +37,14 @@ def kernel(function: F) -> F:
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
+def inlined(function: F) -> F:
+    """A `kernel` that is called in an inner loop, where passing its arrays would cost more than its work."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
 def entry(function: F) -> F:
     """A compiled function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     if not numba.config.DISABLE_JIT:
         with contextlib.suppress(RuntimeError):  # Numba found no folder that it may write to
             cache = FunctionCache(function)
@@ -80,7 +85,9 @@ def source_key(root: Path = Path(__file__).parent.parent) -> str:
     for package in _PACKAGES:
         for path in sorted((root / package).rglob("*.py")):
             source = path.read_bytes()
-            if any(mark in source for mark in (b"@kernel", b"@entry", b".register", b"NamedTuple")):
+            if any(
+                mark in source for mark in (b"@kernel", b"@inlined", b"@entry", b".register", b"NamedTuple")
+            ):
                 digest.update(source)
     return digest.hexdigest()[:20]
 
@@ -102,7 +109,9 @@ def _folder() -> Path:
 def _is_ours(argument: Any) -> bool:
     if not hasattr(argument, "instance_class"):
         return True
-    return argument.instance_class.__module__.split(".")[0] in _PACKAGES and all(map(_is_ours, argument.types))
+    return argument.instance_class.__module__.split(".")[0] in _PACKAGES and all(
+        map(_is_ours, argument.types)
+    )
 
 
 class _Store:

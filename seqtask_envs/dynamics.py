@@ -11,6 +11,7 @@ from seqtask_envs.streams import STRIDE, advance, normals, uniform
 from seqtask_envs.task import Task
 
 BERNOULLI, GAUSSIAN = NOISES.index("bernoulli"), NOISES.index("gaussian")
+_FEW_STATES = 12  # up to here a scan on the vector units beats bisection
 
 
 class World(NamedTuple):
@@ -75,15 +76,23 @@ def draw_contexts(world: World, lanes: Lanes, stage: int) -> None:
     count, states = lanes.coming.size, world.thresholds.shape[1]
     if world.groups.size == 1:
         return
+    first, coming, streams = stage * states, lanes.coming, lanes.context_streams
     for lane in range(count):
-        row = world.thresholds.shape[0] - 1
-        if stage > 0:
-            row = lanes.contexts[lane] * world.played.shape[1] + lanes.actions[lane]
-        draw, state = uniform(lanes.context_streams[lane]), 0
-        for below in range(states - 1):
-            state += draw >= world.thresholds[row, below]
-        lanes.coming[lane] = stage * states + state
-        lanes.observations[lane] = world.groups[stage * states + state]
+        coming[lane] = first
+    if stage == 0 and states <= _FEW_STATES:
+        for threshold in world.thresholds[-1, :-1]:
+            for lane in range(count):
+                coming[lane] += uniform(streams[lane]) >= threshold
+    else:
+        for lane in range(count):
+            row = lanes.contexts[lane] * world.played.shape[1] + lanes.actions[lane] if stage else -1
+            draw, low, high = uniform(streams[lane]), 0, states - 1
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if draw >= world.thresholds[row, middle] else (low, middle)
+            coming[lane] += low
+    for lane in range(count):
+        lanes.observations[lane] = world.groups[np.uint64(coming[lane])]
     advance(lanes.context_streams)
 
 
@@ -128,19 +137,11 @@ def draw_outcomes(world: World, lanes: Lanes, stage: int) -> None:
         streams[lane] += used
 
 
-@kernel
-def respond(world: World, lanes: Lanes, stage: int) -> None:
-    """One step, for the allowed actions in `lanes.actions`."""
-    draw_outcomes(world, lanes, stage)
-    draw_contexts(world, lanes, (stage + 1) % world.stages)
-
-
 @entry
 def play(world: World, lanes: Lanes, stage: int) -> None:
-    """One step for any actions. A negative stage only draws an episode's first contexts."""
-    if stage < 0:
-        draw_contexts(world, lanes, 0)
-        return
-    for lane in range(lanes.actions.size):
-        lanes.actions[lane] = world.played[lanes.coming[lane], lanes.actions[lane]]
-    respond(world, lanes, stage)
+    """One step for any actions. The stage −1 only draws an episode's first contexts."""
+    if stage >= 0:
+        for lane in range(lanes.actions.size):
+            lanes.actions[lane] = world.played[lanes.coming[lane], lanes.actions[lane]]
+        draw_outcomes(world, lanes, stage)
+    draw_contexts(world, lanes, (stage + 1) % world.stages)

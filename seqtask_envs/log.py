@@ -78,8 +78,12 @@ class Log:
         """One log after another, with their episodes kept apart."""
         logs = [log for log in logs if len(log)] or logs[:1]
         if len({(log.probabilities.shape[1], log.arrival_steps is None) for log in logs}) != 1:
-            raise InputError("logs must be at least one log, all with the same actions, and all delayed or none")
-        parts: dict[str, list[Any]] = {f.name: [] for f in fields(cls) if getattr(logs[0], f.name) is not None}
+            raise InputError(
+                "logs must be at least one log, all with the same actions, and all delayed or none"
+            )
+        parts: dict[str, list[Any]] = {
+            f.name: [] for f in fields(cls) if getattr(logs[0], f.name) is not None
+        }
         offsets = {"episodes": 0, "arrival_steps": 0}
         for log in logs:
             for name, part in parts.items():

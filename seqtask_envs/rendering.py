@@ -17,13 +17,13 @@ class View(NamedTuple):
     clock: int
     task: int
     pulls: list[int]
-    reward: float
+    reward: float | None
 
 
 def text(view: View) -> str:
     lines = [
-        f"round {view.clock} of {view.schedule.rounds}, task {view.task + 1} of {len(view.schedule.tasks)}, "
-        f"last reward {view.reward:.3g}"
+        f"round {view.clock} of {view.schedule.rounds}, task {view.task + 1} of {len(view.schedule.tasks)}"
+        + ("" if view.reward is None else f", last reward {view.reward:.3g}")
     ]
     for action in sorted(np.argsort(view.pulls)[::-1][:_MOST_LINES]):
         pulls = view.pulls[action]

@@ -16,6 +16,7 @@ from seqtask_envs.compiled import entry, kernel
 from seqtask_envs.gaussian import CENTRE, central_quantile, quantile
 
 STRIDE = np.uint64(0x9E3779B97F4A7C15)
+_BITS_OF_ONE = np.uint64(0x3FF << 52)  # few processors convert integers to floats on their vector units
 
 
 class Purpose(IntEnum):
@@ -35,7 +36,7 @@ def mix(word: Any) -> Any:
 @kernel
 def uniform(word: Any) -> Any:
     """The number in [0, 1) at this position of a stream."""
-    return np.int64(mix(word) >> np.uint64(11)) * 2.0**-53
+    return np.uint64(mix(word) >> np.uint64(12) | _BITS_OF_ONE).view(np.float64) - 1.0
 
 
 @kernel
@@ -53,7 +54,7 @@ def normal(word: Any) -> float:
 @kernel
 def _offset(word: Any) -> Any:
     """Uniform strictly between −1/2 and 1/2."""
-    return uniform(word) - 0.5 + 2.0**-54
+    return uniform(word) - 0.5 + 2.0**-53
 
 
 @kernel

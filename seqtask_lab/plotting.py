@@ -43,7 +43,9 @@ def grid(rows: int, columns: int) -> tuple[Figure, Any]:
 def band(panel: Axes, x: Any, mean: Any, error: Any, label: str, style: dict[str, Any]) -> None:
     """A line with two standard errors on each side."""
     x, mean, error = np.asarray(x), np.asarray(mean), np.nan_to_num(np.asarray(error))
-    panel.plot(x, mean, label=" " + label, markevery=max(1, x.size // 16), **style)  # a leading _ would hide it
+    panel.plot(
+        x, mean, label=" " + label, markevery=max(1, x.size // 16), **style
+    )  # a leading _ would hide it
     panel.fill_between(x, mean - 2 * error, mean + 2 * error, color=style["color"], alpha=0.18, linewidth=0)
 
 
@@ -106,7 +108,9 @@ def render(figure: Figure, target: Any, kind: str, dpi: int = 160) -> None:
     # Journals refuse Type 3 fonts. A label in a script that the font lacks is not worth a warning for each glyph.
     with rc_context({"pdf.fonttype": 42}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(target, format=kind, dpi=dpi, metadata={"CreationDate": None} if kind == "pdf" else None)
+        figure.savefig(
+            target, format=kind, dpi=dpi, metadata={"CreationDate": None} if kind == "pdf" else None
+        )
     figure.set_layout_engine("none")  # it is laid out now, and doing so again costs as much as drawing
 
 

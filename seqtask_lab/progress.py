@@ -13,7 +13,10 @@ def progress_bar(label: str, total: int, shown: bool) -> Iterator[Callable[[int]
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-    text, time = TextColumn("{task.description}", markup=False), TimeRemainingColumn(elapsed_when_finished=True)
+    text, time = (
+        TextColumn("{task.description}", markup=False),
+        TimeRemainingColumn(elapsed_when_finished=True),
+    )
     with Progress(
         text, BarColumn(), TaskProgressColumn(), time, console=Console(stderr=True), redirect_stdout=False
     ) as bar:

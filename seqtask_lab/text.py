@@ -31,4 +31,6 @@ def as_utf8(content: bytes, name: str, encoding: str | None = None) -> bytes:
     except LookupError:
         raise InputError(f"encoding: {encoding!r} is not known; try utf-8, cp1250 or shift_jis") from None
     except UnicodeError:
-        raise InputError(f"{name} is not text in {encoding}; save it as UTF-8, or give its encoding") from None
+        raise InputError(
+            f"{name} is not text in {encoding}; save it as UTF-8, or give its encoding"
+        ) from None

@@ -26,12 +26,38 @@ def wrapper_model(
         raise InputError(
             "LinearMDP-v0 counts its delay in episodes, so give it delay=... and not DelayedReward"
         )
+    if mode == "attributed" and not all(layer.delay_model.instant for layer in delay_layers(env)):
+        raise InputError("mode: rewards that an inner delay has made anonymous cannot be attributed")
     return DelayModel.make(
         delay, stated_delay, int(action_space.n) if is_index(action_space) else None, on_end, mode
     )
 
 
-class DelayedReward(Wrapper):
+class Ledger:
+    """Counts of the rewards that a delay wrapper has handled."""
+
+    _line: DelayLine | None = None
+
+    @property
+    def pending(self) -> int:
+        """Rewards in flight. Since the last seeded reset, generated = delivered + pending + lost."""
+        return self._line.pending if self._line else 0
+
+    @property
+    def lost(self) -> int:
+        """Rewards with an infinite delay, and those dropped at an episode's end."""
+        return self._line.lost if self._line else 0
+
+    @property
+    def dropped(self) -> int:
+        return self._line.dropped if self._line else 0
+
+    @property
+    def delivered(self) -> int:
+        return self._line.delivered if self._line else 0
+
+
+class DelayedReward(Wrapper, Ledger):
     """Holds each reward back by a random number of steps. A step's reward is the sum of what arrives.
 
     `info["arrivals"]` has the arrivals as a sorted tuple. If the env reports outcome vectors, they travel with
@@ -56,13 +82,9 @@ class DelayedReward(Wrapper):
     ) -> None:
         super().__init__(env, delay=delay, on_end=on_end, mode=mode, stated_delay=stated_delay)
         self.delay_model = wrapper_model(env, env.action_space, delay, stated_delay, on_end, mode)
-        inner = delay_layers(env)
-        if mode == "attributed" and not all(layer.delay_model.instant for layer in inner):
-            raise InputError("mode: rewards that an inner delay has made anonymous cannot be attributed")
-        self.depth = len(inner)
+        self.depth = len(delay_layers(env))
         self._n_actions = len(self.delay_model.true) if is_index(env.action_space) else 0
         self._indexed = is_index(env.observation_space)
-        self._line: DelayLine | None = None
         self._seeds: Any = None
         self._action = np.zeros(1, np.int64)
         self._steps = self._seen = self._outcomes = 0
@@ -70,24 +92,6 @@ class DelayedReward(Wrapper):
     @property
     def tasks(self) -> tuple[Task, ...]:
         return told(tasks_of(self.env)[0], self.delay_model) if self._n_actions else ()
-
-    @property
-    def pending(self) -> int:
-        """Rewards in flight. Since the last seeded reset, generated = delivered + pending + lost."""
-        return self._line.pending if self._line else 0
-
-    @property
-    def lost(self) -> int:
-        """Rewards with an infinite delay, and those dropped at an episode's end."""
-        return self._line.lost if self._line else 0
-
-    @property
-    def dropped(self) -> int:
-        return self._line.dropped if self._line else 0
-
-    @property
-    def delivered(self) -> int:
-        return self._line.delivered if self._line else 0
 
     def set_delay_model(self, model: DelayModel) -> None:
         self.delay_model, self._line = model, None
@@ -136,7 +140,7 @@ class DelayedReward(Wrapper):
             self._outcomes = len(records[0]) - 1 - ORIGIN_FIELDS * (mode == "attributed")
         arrived = np.zeros((1, 0))
         if self._line is not None:
-            fields = len(self._line.wheel.records)
+            fields = len(self._line.wheel.arrivals)
             if any(len(record) != fields for record in records):
                 raise InputError('info["outcome"] must have the same length in every step')
             for sent, record in enumerate(records or [[0.0] * fields]):

@@ -17,8 +17,9 @@ class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
 
     def __init__(self, env: gym.Env[Any, Any], **arguments: Any) -> None:
         if not isinstance(env, gym.Env):
+            kind = type(env).__name__
             raise InputError(
-                f"env must be a single Gymnasium env; for a vector env use wrappers.vector, not {type(env).__name__}"
+                f"env must be a single Gymnasium env, not {kind}; wrappers.vector takes vector envs"
             )
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **checks.plain(arguments))
         gym.Wrapper.__init__(self, env)

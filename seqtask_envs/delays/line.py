@@ -114,12 +114,15 @@ class DelayLine:
             self._exchange = bind(wheels.exchange, self.wheel, self.draws, actions, record, copies)
         self._ready = self._exchange(self.wheel, self.draws, actions, record, copies)
 
-    def arrivals(self, ending: bool = False) -> tuple[Ints, Floats]:
-        """The lanes and records `[field][arrival]` of this round; at an episode's end, after `on_end`."""
+    def arrivals(self, ending: Any = False) -> tuple[Ints, Floats]:
+        """The lanes and records `[field][arrival]` of this round; at an episode's end, after `on_end`.
+
+        `ending` is a flag for all the lanes, or an array with one for each.
+        """
         count = self.wheel.counters[ARRIVED]
         lanes, records = self.wheel.arrival_lanes[:count], self.wheel.arrivals[:, :count]
-        if ending:
-            late = self.end()
+        if ending is not False and np.any(ending):
+            late = self.end(np.broadcast_to(ending, self.lanes))
             lanes, records = np.concatenate([lanes, late.lanes]), np.hstack([records, late.records])
         self.delivered += lanes.size
         return lanes, records
@@ -155,10 +158,13 @@ class DelayLine:
         return other
 
     def pause(self, lanes: Bools) -> None:
-        """Let the next round pass some lanes by: they send nothing, and their rewards wait a round more."""
+        """Let the next round pass some lanes by. Only carried rewards can be in flight between episodes."""
         if self.model.on_end == "carry":
             entries = wheels.entries_of(self.wheel)
             self._keep(entries._replace(due=entries.due + lanes[entries.lanes]))
+
+    def skip(self, lanes: Bools) -> None:
+        """Leave some lanes out of the next sending."""
         self.prepare()
         self.draws.delays[:, self.wheel.counters[CURSOR], lanes] = np.inf
         self.wheel.counters[LOST] -= lanes.sum()

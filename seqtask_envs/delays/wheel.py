@@ -11,16 +11,15 @@ import numpy as np
 from seqtask_envs.arrays import Bools, Floats, Ints
 from seqtask_envs.compiled import entry, kernel
 
-FARTHEST = 2.0**62  # later than any run can reach; such a reward stays pending
+FARTHEST = 2.0**52  # later than any run can reach, yet exact as a float; such a reward stays pending
 CLOCK, FULLEST, CURSOR, LOST, ARRIVED = range(5)
+_DUE, _LANE, _RECORD = range(3)
 
 
 class Wheel(NamedTuple):
     counters: Ints
     fill: Ints  # [bucket]
-    due: Ints  # [bucket][slot]
-    lanes: Ints  # [bucket][slot]
-    records: Floats  # [field][bucket][slot]; field 0 is the reward
+    slots: Floats  # [bucket][slot][due, lane, reward, other fields]: side by side, for the cache
     arrival_lanes: Ints  # this round's arrivals
     arrivals: Floats  # [field][arrival]
     totals: Floats  # [sum, rounding error][lane]
@@ -46,31 +45,29 @@ class Entries(NamedTuple):
 
 def make_wheel(entries: Entries, lanes: int, counters: Ints) -> Wheel:
     """A wheel that holds `entries` and has room to spare in each bucket."""
-    buckets = 1 << max(7, int(entries.due.size / lanes).bit_length())
+    buckets = 1 << max(8, int(entries.due.size / lanes).bit_length())
     bucket = entries.due % buckets
     fill = np.bincount(bucket, minlength=buckets)
     counters[FULLEST] = fill.max()
     slots = int(max(1.25 * fill.max(), 1.5 * lanes)) + lanes + 4
     fields = len(entries.records)
-    due, owners = np.empty((buckets, slots), np.int64), np.empty((buckets, slots), np.int64)
-    records = np.empty((fields, buckets, slots))
-    order = np.argsort(bucket, kind="stable")
+    table, order = np.empty((buckets, slots, _RECORD + fields)), np.argsort(bucket, kind="stable")
     place = bucket[order], np.arange(order.size) - (np.cumsum(fill) - fill)[bucket[order]]
-    due[place], owners[place] = entries.due[order], entries.lanes[order]
-    records[:, *place] = entries.records[:, order]
-    arrivals = np.zeros(slots, np.int64), np.zeros((fields, slots)), np.zeros((2, lanes))
-    return Wheel(counters, fill, due, owners, records, *arrivals)
+    table[place] = np.column_stack([entries.due, entries.lanes, *entries.records])[order]
+    return Wheel(
+        counters, fill, table, np.zeros(slots, np.int64), np.zeros((fields, slots)), np.zeros((2, lanes))
+    )
 
 
 def entries_of(wheel: Wheel) -> Entries:
-    used = np.arange(wheel.due.shape[1]) < wheel.fill[:, None]
-    return Entries(wheel.due[used], wheel.lanes[used], wheel.records[:, used])
+    used = wheel.slots[np.arange(wheel.slots.shape[1]) < wheel.fill[:, None]].T
+    return Entries(used[_DUE].astype(np.int64), used[_LANE].astype(np.int64), used[_RECORD:])
 
 
 @kernel
 def has_room(wheel: Wheel) -> bool:
     """Whether one more round fits, even if every lane's reward falls in the fullest bucket."""
-    return bool(wheel.counters[FULLEST] + wheel.totals.shape[1] <= wheel.due.shape[1])
+    return bool(wheel.counters[FULLEST] + wheel.totals.shape[1] <= wheel.slots.shape[1])
 
 
 @kernel
@@ -83,18 +80,21 @@ def send(wheel: Wheel, draws: Draws, actions: Ints, record: Floats) -> None:
         for lane in range(actions.size):
             high = int(record[0, lane] > draws.thresholds[actions[lane]])
             delays[lane] = draws.delays[draws.laws[actions[lane], high], row, lane]
+    slots, fill, more = wheel.slots, wheel.fill, wheel.arrivals.shape[0] > 1
     for lane in range(actions.size):
         if delays[lane] == np.inf:
             lost += 1
             continue
-        due = now + int(min(delays[lane], FARTHEST))
-        bucket = np.uint64(due & (wheel.fill.size - 1))
-        slot = wheel.fill[bucket]
-        wheel.fill[bucket] = slot + 1
-        fullest = max(fullest, slot + 1)
-        wheel.due[bucket, np.uint64(slot)], wheel.lanes[bucket, np.uint64(slot)] = due, lane
-        for field in range(wheel.records.shape[0]):
-            wheel.records[field, bucket, np.uint64(slot)] = record[field, lane]
+        due = now + min(delays[lane], FARTHEST)
+        bucket = np.uint64(int(due) & (fill.size - 1))
+        slot = np.uint64(fill[bucket])
+        fill[bucket] += 1
+        fullest = max(fullest, fill[bucket])
+        slots[bucket, slot, _DUE], slots[bucket, slot, _LANE] = due, lane
+        slots[bucket, slot, _RECORD] = record[0, lane]
+        if more:
+            for field in range(1, wheel.arrivals.shape[0]):
+                slots[bucket, slot, _RECORD + field] = record[field, lane]
     wheel.counters[CURSOR], wheel.counters[FULLEST] = row + 1, fullest
     wheel.counters[LOST] += lost
 
@@ -115,19 +115,19 @@ def deliver(wheel: Wheel) -> None:
     clear_arrivals(wheel)
     now = wheel.counters[CLOCK]
     bucket = now & (wheel.fill.size - 1)
-    due, lanes, totals, errors = wheel.due[bucket], wheel.lanes[bucket], wheel.totals[0], wheel.totals[1]
-    arrived, kept = np.uint64(0), np.uint64(0)
+    slots, totals, errors = wheel.slots[bucket], wheel.totals[0], wheel.totals[1]
+    arrived, kept, more = np.uint64(0), np.uint64(0), wheel.arrivals.shape[0] > 1
     for slot in range(wheel.fill[bucket]):
-        if due[slot] > now:
-            due[kept], lanes[kept] = due[slot], lanes[slot]
-            for field in range(wheel.records.shape[0]):
-                wheel.records[field, bucket, kept] = wheel.records[field, bucket, slot]
+        if slots[slot, _DUE] > now:
+            for column in range(slots.shape[1]):
+                slots[kept, column] = slots[slot, column]
             kept += np.uint64(1)
             continue
-        lane, reward = np.uint64(lanes[slot]), wheel.records[0, bucket, slot]
-        wheel.arrival_lanes[arrived] = lane
-        for field in range(wheel.records.shape[0]):
-            wheel.arrivals[field, arrived] = wheel.records[field, bucket, slot]
+        lane, reward = np.uint64(int(slots[slot, _LANE])), slots[slot, _RECORD]
+        wheel.arrival_lanes[arrived], wheel.arrivals[0, arrived] = lane, reward
+        if more:
+            for field in range(1, wheel.arrivals.shape[0]):
+                wheel.arrivals[field, arrived] = slots[slot, _RECORD + field]
         arrived += np.uint64(1)
         total = totals[lane] + reward
         part = total - totals[lane]

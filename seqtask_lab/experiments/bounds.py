@@ -33,11 +33,15 @@ def graves_lai_of(schedule: Schedule) -> float | None:
     for group in range(task.n_groups):
         weights = problem.weights * (task.groups == group)
         if weights.any():
-            total += theory.graves_lai_unstructured(weights @ means / weights.sum(), problem.noise, task.sigma or 1)
+            total += theory.graves_lai_unstructured(
+                weights @ means / weights.sum(), problem.noise, task.sigma or 1
+            )
     return total
 
 
 def lower_bounds(design: Design) -> list[dict[str, Any]]:
     constant = functools.cache(lambda holder: holder and graves_lai_of(holder.schedule))
-    found = {repr(s.labels): (s.labels, constant(schedule_holder(design.jobs[s.key].env))) for s in design.series}
+    found = {
+        repr(s.labels): (s.labels, constant(schedule_holder(design.jobs[s.key].env))) for s in design.series
+    }
     return [{"labels": labels, "constant": c} for labels, c in found.values() if c and math.isfinite(c)]

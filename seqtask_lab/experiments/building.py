@@ -45,7 +45,9 @@ def _split(
 ) -> tuple[Callable[..., Any], Table]:
     table = {"kind": table} if isinstance(table, str) else table
     if not isinstance(table, dict) or "kind" not in table:
-        raise InputError(f"{field} must be a table with a 'kind' ({', '.join(kinds)}), not {checks.brief(table)}")
+        raise InputError(
+            f"{field} must be a table with a 'kind' ({', '.join(kinds)}), not {checks.brief(table)}"
+        )
     keywords = dict(table)
     return surroundings.maker(f"{field}.kind", keywords.pop("kind"), kinds), keywords
 
@@ -81,7 +83,9 @@ def online_recipe(field: str, table: Any, surroundings: Surroundings) -> Recipe:
         keywords["path"] = surroundings.file(f"{field}.path", keywords["path"]).read_bytes()
     if not (isinstance(make, type) and issubclass(make, Around)):
         return Recipe(field, make, keywords)
-    return Recipe(field, make, keywords, online_recipe(f"{field}.base", keywords.pop("base", "ucb"), surroundings))
+    return Recipe(
+        field, make, keywords, online_recipe(f"{field}.base", keywords.pop("base", "ucb"), surroundings)
+    )
 
 
 def offline_recipe(field: str, table: Any, surroundings: Surroundings) -> Recipe:

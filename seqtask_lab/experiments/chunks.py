@@ -38,13 +38,17 @@ def cut(jobs: Mapping[str, Job], missing: Mapping[str, Bools], workers: int) -> 
         steps = _COMPILED_STEPS if job.compiled else _PYTHON_STEPS
         size = job.lanes * int(np.clip(steps // (job.rounds * job.lanes), 1, _MOST_BLOCKS))
         share = -(-int(missing[key].sum()) // shares)
-        size = min(size, max(-(-share // _FEWEST_LANES), 1) * _FEWEST_LANES if job.compiled else max(share, 1))
+        size = min(
+            size, max(-(-share // _FEWEST_LANES), 1) * _FEWEST_LANES if job.compiled else max(share, 1)
+        )
         bounds = np.flatnonzero(np.diff(missing[key], prepend=False, append=False)).reshape(-1, 2).tolist()
         for start, end in bounds:
             yield from (Chunk(key, first, min(first + size, end)) for first in range(start, end, size))
 
 
-def run_here(jobs: Mapping[str, Job], chunks: Iterator[Chunk], workers: int, collect: Collect, tick: Tick) -> None:
+def run_here(
+    jobs: Mapping[str, Job], chunks: Iterator[Chunk], workers: int, collect: Collect, tick: Tick
+) -> None:
     """Threads suffice, since the compiled loop releases the GIL. An error or Ctrl-C stops them all."""
     stopping = threading.Event()
 

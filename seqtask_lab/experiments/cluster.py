@@ -43,7 +43,9 @@ def connected(scheduler: Any) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
-        raise InputError('a scheduler needs Dask: in the seqtask checkout run pip install ".[cluster]"') from None
+        raise InputError(
+            'a scheduler needs Dask: in the seqtask checkout run pip install ".[cluster]"'
+        ) from None
     with contextlib.ExitStack() as stack:
         client = scheduler
         if not isinstance(scheduler, distributed.Client):
@@ -74,7 +76,9 @@ def _check_workers(client: Any) -> None:
 
 def _compare(who: str, theirs: Any, ours: str) -> None:
     if theirs != ours:
-        raise InputError(f"{who} has seqtask version {theirs}, but this run has {ours}; install the same on both")
+        raise InputError(
+            f"{who} has seqtask version {theirs}, but this run has {ours}; install the same on both"
+        )
 
 
 def _run_chunk(expected: str, packed: bytes, first: int, stop: int) -> Floats:
@@ -114,7 +118,9 @@ def run_on(
     try:
         while True:
             for chunk in itertools.islice(chunks, _MOST_SUBMITTED - len(running)):
-                future = client.submit(_run_chunk, version(), packed(chunk.key), chunk.first, chunk.stop, pure=False)
+                future = client.submit(
+                    _run_chunk, version(), packed(chunk.key), chunk.first, chunk.stop, pure=False
+                )
                 running[future] = chunk
                 finished.add(future)
             if not running:

@@ -71,7 +71,10 @@ class Design:
     def _add(self, setting: Setting, env: Any, horizon: int | None, longest: int | None) -> None:
         if not setting.agents:
             raise InputError("agents: the experiment needs at least one, under [[agents]]")
-        checkpoints, env_key = _checkpoints(setting.checkpoints, horizon, longest), self._key(setting.env, setting.wrappers)
+        checkpoints, env_key = (
+            _checkpoints(setting.checkpoints, horizon, longest),
+            self._key(setting.env, setting.wrappers),
+        )
         names = [_name(f"agents[{index}]", table) for index, table in enumerate(setting.agents)]
         refuse_repeats("agents (give each its own name)", "name", names)
         for index, (name, table) in enumerate(zip(names, setting.agents, strict=True)):
@@ -106,8 +109,14 @@ def _checkpoints(given: list[int] | None, horizon: int | None, longest: int | No
     """By default 10, 20, 50, 100, ... and the horizon. Where horizons differ, each takes those that it reaches."""
     if given is None:
         if horizon is None:
-            raise InputError("checkpoints is needed on another suite's env: the last is the number of steps to run")
-        given = [digit * 10**power for power in range(1, len(str(horizon))) for digit in (1, 2, 5)] + [horizon]
+            raise InputError(
+                "checkpoints is needed on another suite's env: the last is the number of steps to run"
+            )
+        given = [digit * 10**power for power in range(1, len(str(horizon))) for digit in (1, 2, 5)] + [
+            horizon
+        ]
     elif longest is not None and max(given) > longest:
-        raise InputError(f"checkpoints: {max(given):,} is beyond the online phase, whose horizon is {longest:,}")
+        raise InputError(
+            f"checkpoints: {max(given):,} is beyond the online phase, whose horizon is {longest:,}"
+        )
     return tuple(sorted({min(step, horizon or step) for step in given}))

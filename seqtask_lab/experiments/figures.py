@@ -24,7 +24,9 @@ def figures(summary: pd.DataFrame, title: str, bounds: list[dict[str, Any]]) -> 
     drawn = {"regret": _curves(rows, metrics, labels, "step", bounds)}
     numeric = [name for name in labels if summary[name].dtype.kind in "if" and summary[name].nunique() > 1]
     if numeric:
-        drawn["sweep"] = _curves(last, metrics, [name for name in labels if name != numeric[-1]], numeric[-1], [])
+        drawn["sweep"] = _curves(
+            last, metrics, [name for name in labels if name != numeric[-1]], numeric[-1], []
+        )
     if len(metrics) > 1 and _many_points(last, labels):
         drawn["frontier"] = _frontier(last, metrics, labels)
     return {name: plotting.finish(figure, title, note) for name, figure in drawn.items()}
@@ -59,11 +61,15 @@ def _many_points(last: pd.DataFrame, labels: list[str]) -> bool:
     return bool(_names(last, ["agent", *lines]).groupby(_names(last, panels)).nunique().max() > 2)
 
 
-def _layout(rows: pd.DataFrame, panels: list[str], height: int) -> tuple[Figure, list[tuple[pd.DataFrame, Any]]]:
+def _layout(
+    rows: pd.DataFrame, panels: list[str], height: int
+) -> tuple[Figure, list[tuple[pd.DataFrame, Any]]]:
     """A stack of `height` axes for each setting."""
     groups = list(rows.groupby(_names(rows, panels), sort=False))
     shown = groups[:MOST_PANELS]
-    columns = 2 if len(shown) == 4 and height == 1 else min(len(shown), _PANELS_IN_A_ROW + (len(shown) % 4 == 0))
+    columns = (
+        2 if len(shown) == 4 and height == 1 else min(len(shown), _PANELS_IN_A_ROW + (len(shown) % 4 == 0))
+    )
     if len(shown) == 1:
         figure, axes = plotting.grid(1, height)
         stacks = [axes[0]]
@@ -84,7 +90,9 @@ def _title(metric: str) -> str:
     return metric.replace("worst_case", "worst-case").replace("_", " ").capitalize()
 
 
-def _curves(rows: pd.DataFrame, metrics: list[str], labels: list[str], x: str, bounds: list[dict[str, Any]]) -> Figure:
+def _curves(
+    rows: pd.DataFrame, metrics: list[str], labels: list[str], x: str, bounds: list[dict[str, Any]]
+) -> Figure:
     panels, lines = _split(labels)
     rows = rows.assign(line=_names(rows, ["agent", *lines]))
     looks = plotting.styles(rows["line"])
@@ -95,7 +103,11 @@ def _curves(rows: pd.DataFrame, metrics: list[str], labels: list[str], x: str, b
             for name, line in part.groupby("line", sort=False):
                 plotting.band(panel, line[x], line["mean"], line["se"], name, looks[name])
             heights, here = part["mean"].to_numpy(), setting.iloc[0]
-            known = [b["constant"] for b in bounds if all(str(b["labels"][p]) == str(here[p]) or b["labels"][p] == here[p] for p in panels)]
+            known = [
+                b["constant"]
+                for b in bounds
+                if all(str(b["labels"][p]) == str(here[p]) or b["labels"][p] == here[p] for p in panels)
+            ]
             if known and metric == "cumulative_regret":
                 steps = np.unique(part["step"])
                 bound = known[0] * np.log(np.maximum(steps, 2))
@@ -116,7 +128,9 @@ def _frontier(last: pd.DataFrame, metrics: list[str], labels: list[str]) -> Figu
             now, later = (rows[rows["metric"] == metric] for metric in metrics)
             if len(now) == len(later):
                 errors = {"xerr": 2 * now["se"].fillna(0), "yerr": 2 * later["se"].fillna(0)}
-                panel.errorbar(now["mean"], later["mean"], **errors, label=" " + name, **looks[name] | {"markersize": 5})
+                panel.errorbar(
+                    now["mean"], later["mean"], **errors, label=" " + name, **looks[name] | {"markersize": 5}
+                )
         for axis, metric in zip("xy", metrics, strict=True):
             plotting.scale(panel, axis, setting.loc[setting["metric"] == metric, "mean"], spread=5)
         panel.set(xlabel=_title(metrics[0]), ylabel=_title(metrics[1]))

@@ -44,13 +44,19 @@ def new_manifest(experiment: dict[str, Any], digests: dict[str, str]) -> dict[st
 def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads(files.read_bytes(folder / MANIFEST, 1 << 30))
-        version, _, _ = int(manifest["format_version"]), dict(manifest["experiment"]), manifest["versions"]["seqtask"]
+        version, _, _ = (
+            int(manifest["format_version"]),
+            dict(manifest["experiment"]),
+            manifest["versions"]["seqtask"],
+        )
     except InputError:
         raise
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{folder / MANIFEST} is damaged, or is not seqtask's") from None
     if version > FORMAT_VERSION:
-        raise InputError(f"{folder} has format_version {version}, from a later seqtask; this one reads {FORMAT_VERSION}")
+        raise InputError(
+            f"{folder} has format_version {version}, from a later seqtask; this one reads {FORMAT_VERSION}"
+        )
     return dict(manifest)
 
 
@@ -83,7 +89,9 @@ class Folder:
             try:
                 self._refuse_others(manifest)
             except InputError as error:
-                raise InputError(f"{error}. Choose another folder, or pass --overwrite to replace them") from None
+                raise InputError(
+                    f"{error}. Choose another folder, or pass --overwrite to replace them"
+                ) from None
         self.write_manifest(manifest)
         for stale in (*path.glob(f".*{files.PARTIAL}"), *path.glob(f"{CHUNKS}/.*{files.PARTIAL}")):
             stale.unlink()
@@ -102,7 +110,9 @@ class Folder:
             for each in (old, manifest)
         )
         change = _difference(before, after, "")
-        edited = [name for name, digest in manifest["inputs"].items() if old.get("inputs", {}).get(name) != digest]
+        edited = [
+            name for name, digest in manifest["inputs"].items() if old.get("inputs", {}).get(name) != digest
+        ]
         if change or edited:
             change = change or f"{edited[0]} may have changed"
             raise InputError(f"{self.path} holds the results of a different experiment: {change}")

@@ -24,7 +24,7 @@ from seqtask_lab.simulation.metrics import Scoreboard
 from seqtask_lab.simulation.stepped_run import SteppedRun
 from wrappers.stack import schedule_holder
 
-MOST_LANES = 128
+MOST_LANES = 256
 _BLOCK_BYTES = 256 << 20
 _PLAIN_PYTHON = threading.Lock()  # users' agents need not be safe in threads, which could not speed them up
 
@@ -36,7 +36,12 @@ class Job:
     """
 
     def __init__(
-        self, env: gym.Env[Any, Any], online: Recipe, offline: Recipe | None, checkpoints: tuple[int, ...], seed: int
+        self,
+        env: gym.Env[Any, Any],
+        online: Recipe,
+        offline: Recipe | None,
+        checkpoints: tuple[int, ...],
+        seed: int,
     ) -> None:
         self.env, self._online, self._offline, self._seed = env, online, offline, seed
         self.rounds = checkpoints[-1]
@@ -50,7 +55,9 @@ class Job:
         self.compiled = self._course is not None
         self._agent, self._learner = (agent, learner) if self.compiled else (None, None)
         self.board = Scoreboard(holder and holder.schedule, learner, checkpoints)
-        self.lane_bytes = lane_bytes(env, self._agent, self.rounds, logged=not self.compiled and bool(learner))
+        self.lane_bytes = lane_bytes(
+            env, self._agent, self.rounds, logged=not self.compiled and bool(learner)
+        )
         self.lanes = int(np.clip(_BLOCK_BYTES // self.lane_bytes, 1, MOST_LANES)) if self.compiled else 1
 
     def run(self, first: int, stop: int, tick: Tick = lambda steps: None) -> Floats:
@@ -67,7 +74,11 @@ class Job:
             for seed in seeds.tolist():
                 tick(0)
                 learner = self._offline and self._offline.build(tasks_of(env)[0][-1], seed)
-                blocks.append(self.board.measure(SteppedRun(env, self._online.build(self._task, seed), learner, seed, tick)))
+                blocks.append(
+                    self.board.measure(
+                        SteppedRun(env, self._online.build(self._task, seed), learner, seed, tick)
+                    )
+                )
         return np.concatenate(blocks)
 
 

@@ -83,7 +83,9 @@ def save(result: Result, folder: folders.Folder, manifest: dict[str, Any]) -> No
         for kind in ("png", "pdf"):
             save_figure(figure, folder.path / f"{name}.{kind}")
     texts = list(result.summary.select_dtypes(exclude=["number", "bool"]))
-    folder.write_manifest({**manifest, "complete": True, "text_columns": texts, "lower_bounds": result._bounds()})
+    folder.write_manifest(
+        {**manifest, "complete": True, "text_columns": texts, "lower_bounds": result._bounds()}
+    )
 
 
 def load_result(folder: files.PathLike) -> Result:

@@ -62,7 +62,9 @@ def run(
         return finished
 
 
-def _compute(design: Design, folder: Folder | None, client: Any, workers: int, progress: bool) -> dict[str, Floats]:
+def _compute(
+    design: Design, folder: Folder | None, client: Any, workers: int, progress: bool
+) -> dict[str, Floats]:
     """Each job's values `[replicate][column]`."""
     jobs, count = design.jobs, design.experiment.replicates
     values = {key: np.empty((count, len(job.board.columns))) for key, job in jobs.items()}
@@ -105,15 +107,25 @@ def _refuse_too_large(design: Design, workers: int, out: Path | None) -> None:
     running = workers * max(job.lane_bytes * min(job.lanes, count) for job in jobs)
     table = numbers * (24 if out is None else 96 + 16 * len(design.series[0].labels))
     if running + table > (free := psutil.virtual_memory().available):
-        cause = advice if table > running else "most of that is rewards in flight or a log, so shorten the horizon"
-        raise InputError(f"the experiment needs about {_size(running + table)} of memory, and {_size(free)} is free: {cause}")
+        cause = (
+            advice
+            if table > running
+            else "most of that is rewards in flight or a log, so shorten the horizon"
+        )
+        raise InputError(
+            f"the experiment needs about {_size(running + table)} of memory, and {_size(free)} is free: {cause}"
+        )
     if out is not None:
         saved = sum(path.stat().st_size for path in out.glob(f"{CHUNKS}/*.chunk"))
         nearest = next(path for path in (out.resolve(), *out.resolve().parents) if path.exists())
         if (needed := 20 * numbers + 1_000_000 - saved) > (free := shutil.disk_usage(nearest).free):
-            raise InputError(f"the results need about {_size(needed)} of disk, and {out} has {_size(free)} free: {advice}")
+            raise InputError(
+                f"the results need about {_size(needed)} of disk, and {out} has {_size(free)} free: {advice}"
+            )
     if (steps := count * sum(job.rounds for job in jobs)) > MAX_STEPS:
-        raise InputError(f"the experiment has {steps:.3g} steps (replicates × horizon); the limit is {MAX_STEPS:.0e}")
+        raise InputError(
+            f"the experiment has {steps:.3g} steps (replicates × horizon); the limit is {MAX_STEPS:.0e}"
+        )
 
 
 def _size(count: int) -> str:

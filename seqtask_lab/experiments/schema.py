@@ -73,7 +73,9 @@ def load(source: Source) -> tuple[Experiment, Path]:
         path = studies.path(str(source))
     text = as_utf8(files.read_bytes(path, MAX_FILE_BYTES), str(path)).decode()
     try:
-        content = json.loads(text) if text.lstrip().startswith("{") else tomllib.loads("\n".join(_lines(text)))
+        content = (
+            json.loads(text) if text.lstrip().startswith("{") else tomllib.loads("\n".join(_lines(text)))
+        )
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML or JSON: {error}") from None
     return _validate(content), path.resolve().parent
@@ -85,7 +87,9 @@ def _lines(text: str) -> list[str]:
 
 def _validate(content: Table) -> Experiment:
     if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
-        raise InputError(f"format_version {version} comes from a later seqtask; this one reads {FORMAT_VERSION}")
+        raise InputError(
+            f"format_version {version} comes from a later seqtask; this one reads {FORMAT_VERSION}"
+        )
     try:
         return Experiment.model_validate(content)
     except ValidationError as errors:

@@ -39,7 +39,10 @@ def expand(experiment: Experiment) -> list[Setting]:
     refuse_repeats("cases", "name", [case.name for case in cases])
     settings = []
     for case, values in itertools.product(cases, itertools.product(*axes.values())):
-        same_id = case.env.get("id", experiment.env.get("id")) == experiment.env.get("id") or "id" not in experiment.env
+        same_id = (
+            case.env.get("id", experiment.env.get("id")) == experiment.env.get("id")
+            or "id" not in experiment.env
+        )
         parts: Table = {
             "env": (experiment.env if same_id else {}) | case.env,
             "wrappers": experiment.wrappers if case.wrappers is None else case.wrappers,
@@ -91,7 +94,9 @@ def _assign(holder: Any, keys: list[str], value: Any, path: str) -> Any:
         raise InputError(f"sweep.{path}: {checks.brief(holder)} is not a table, so it has no {key!r}")
     names = [item.get("name", item.get("kind")) if isinstance(item, dict) else None for item in holder]
     if not (places := [i for i, name in enumerate(names) if key in ("*", str(i), name)]):
-        raise InputError(f"sweep.{path}: {key!r} is not *, a name, or an index from 0 of the {len(holder)} there")
+        raise InputError(
+            f"sweep.{path}: {key!r} is not *, a name, or an index from 0 of the {len(holder)} there"
+        )
     for place in places:
         changed[place] = _assign(holder[place], keys[1:], value, path)
     return changed

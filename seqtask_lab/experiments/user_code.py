@@ -53,7 +53,9 @@ class Surroundings:
             module = self._import(field, module_name)
             if not callable(kind := getattr(module, name, None)):
                 public = [known for known in vars(module) if not known.startswith("_")]
-                raise InputError(f"{field}: {module_name} has no class {name!r}; {checks.suggestion(name, public)}")
+                raise InputError(
+                    f"{field}: {module_name} has no class {name!r}; {checks.suggestion(name, public)}"
+                )
         self.describe(kind)
         return kind  # type: ignore[no-any-return]
 
@@ -89,7 +91,9 @@ class Surroundings:
 def _load_aside(top: str, folder: Path) -> str:
     """Import a user's own `agents` or `wrappers` under another name, since ours has that one."""
     alias, single = f"_own_{top}", folder / f"{top}.py"
-    source, inside = (single, None) if single.is_file() else (folder / top / "__init__.py", [str(folder / top)])
+    source, inside = (
+        (single, None) if single.is_file() else (folder / top / "__init__.py", [str(folder / top)])
+    )
     spec = importlib.util.spec_from_file_location(alias, source, submodule_search_locations=inside)
     assert spec is not None
     assert spec.loader is not None

@@ -69,7 +69,7 @@ class CompiledRun:
         self.tallies, weights = start_tallies((0, 0, 0), False, False, 0), np.zeros(0)
         if learner is not None:
             self.tallies, weights = learner._tallies(learner.task, count), np.asarray(learner.task.reward)
-        self._keeper = Keeper(self.tallies, weights, np.zeros((count, actions)))
+        self._keeper = Keeper(self.tallies, weights, np.zeros((count, actions)), np.zeros(count))
         self._simulate: Callable[..., int] | None = None
         self._enter()
 
@@ -95,6 +95,8 @@ class CompiledRun:
         if line is None:
             return Post(False, True, _IDLE_LINE.wheel, _IDLE_LINE.draws), turn
         wheel, separate = line.wheel, self._mode != "aggregated"
+        if self._keeper.rewards.size < wheel.arrival_lanes.size:
+            self._keeper = self._keeper._replace(rewards=np.zeros(wheel.arrival_lanes.size))
         turn = turn._replace(rewards=wheel.totals[0], arrival_rewards=wheel.totals[0])
         if separate:
             turn = turn._replace(arrival_lanes=wheel.arrival_lanes, arrival_rewards=wheel.arrivals[0])
@@ -110,7 +112,14 @@ class CompiledRun:
             if engine.line is not None:
                 most = min(most, engine.line.prepare())
             rounds = min(most, min(stop, engine.until) - engine.clock)
-            arguments = self._agent._state, engine.world, engine.lanes, *self._connect(), self._meter, self._keeper
+            arguments = (
+                self._agent._state,
+                engine.world,
+                engine.lanes,
+                *self._connect(),
+                self._meter,
+                self._keeper,
+            )
             if self._simulate is None:
                 self._simulate = bind(simulate, *arguments, rounds)
             done = self._simulate(*arguments, rounds)

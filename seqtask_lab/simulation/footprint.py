@@ -17,7 +17,7 @@ def lane_bytes(env: Any, agent: Any, rounds: int, logged: bool) -> int:
     total = 1024 + 8 * 10 * contexts * actions + _own_bytes(getattr(agent, "_state", None))
     for layer in delay_layers(env):
         waiting = max(_in_flight(law, rounds) for law in set(layer.delay_model.true))
-        total += int(_QUEUE_SLACK * 8 * (3 + outcomes) * waiting)
+        total += int(_QUEUE_SLACK * 8 * (3 + outcomes) * max(waiting, 256))
     return total + logged * rounds * 8 * 3 * (6 + actions + outcomes)
 
 

@@ -2,12 +2,14 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from agents.kernels import Turn, fill, policy, sample, update
 from agents.tallies import Tallies, add_plain, add_weighted, note_action
 from seqtask_envs.arrays import Floats, Ints
 from seqtask_envs.compiled import entry, kernel
 from seqtask_envs.delays.wheel import ARRIVED, Draws, Wheel, clear_arrivals, deliver, has_room, send
-from seqtask_envs.dynamics import Lanes, World, respond
+from seqtask_envs.dynamics import Lanes, World, draw_contexts, draw_outcomes
 from seqtask_envs.streams import advance
 
 
@@ -29,6 +31,7 @@ class Keeper(NamedTuple):
     tallies: Tallies
     reward_weights: Floats  # of the later task; empty if there is no learner
     chances: Floats  # [lane][action]: the law of the action just taken
+    rewards: Floats  # [arrival]
 
 
 class Post(NamedTuple):
@@ -36,6 +39,18 @@ class Post(NamedTuple):
     separate: bool  # whether the agent sees each arrival, and not only their sum
     wheel: Wheel
     draws: Draws
+
+
+@kernel
+def copy(source: Ints, target: Ints) -> None:
+    for lane in range(target.size):
+        target[lane] = source[lane]
+
+
+@kernel
+def add(source: Floats, target: Floats) -> None:
+    for lane in range(target.size):
+        target[lane] += source[lane]
 
 
 @kernel
@@ -73,60 +88,41 @@ def note_chances(keeper: Keeper, groups: Ints, group: int, chances: Floats) -> N
 @kernel
 def keep(keeper: Keeper, lanes: Lanes, count: int, owners: Ints, records: Floats) -> None:
     """Tally the first `count` records, which arrived at the lanes `owners`."""
-    tallies = keeper.tallies
+    tallies, rewards = keeper.tallies, keeper.rewards[:count]
+    for lane in range(lanes.actions.size if tallies.settle else 0):
+        note_action(tallies, lane, lanes.actions[lane])
+    fill(rewards, 0.0)
+    for outcome in range(keeper.reward_weights.size):
+        weight, values = keeper.reward_weights[outcome], records[1 + outcome]
+        for arrival in range(count):
+            rewards[arrival] += weight * values[arrival]
+    for lane in range(count if tallies.weighted or tallies.augmented else 0):  # never under delay
+        action, chances = lanes.actions[lane], keeper.chances[lane]
+        add_weighted(tallies, lane, lanes.contexts[lane], action, rewards[lane], chances[action], chances)
     for arrival in range(count):
-        lane, reward = owners[arrival], 0.0
-        for outcome in range(keeper.reward_weights.size):
-            reward += keeper.reward_weights[outcome] * records[1 + outcome, arrival]
-        context, action = lanes.contexts[lane], lanes.actions[lane]
-        if tallies.weighted or tallies.augmented:
-            chances = keeper.chances[lane]
-            add_weighted(tallies, lane, context, action, reward, chances[action], chances)
-        add_plain(tallies, lane, context, action, reward)
+        owner = np.uint64(owners[arrival])
+        add_plain(tallies, owner, lanes.contexts[owner], lanes.actions[owner], rewards[arrival])
 
 
 @kernel
-def carry(post: Post, turn: Turn, lanes: Lanes) -> None:
+def carry(post: Post, turn: Turn, lanes: Lanes, ends_round: bool) -> None:
     """Send this round's records and take in what is due. Attributed records end with their origin."""
     wheel, last = post.wheel, lanes.record.shape[0] - 1
+    if not ends_round:
+        clear_arrivals(wheel)
+        turn.arrived[0] *= not post.separate
+        return
     if turn.origins.size:
         for lane in range(turn.actions.size):
             lanes.record[last - 1, lane], lanes.record[last, lane] = turn.groups[lane], turn.actions[lane]
     send(wheel, post.draws, lanes.actions, lanes.record)
     deliver(wheel)
+    if post.separate:
+        turn.arrived[0] = wheel.counters[ARRIVED]
     if turn.origins.size:
         for arrival in range(wheel.counters[ARRIVED]):
             turn.origins[arrival, 0] = wheel.arrivals[last - 1, arrival]
             turn.origins[arrival, 1] = wheel.arrivals[last, arrival]
-
-
-@kernel
-def begin_step(turn: Turn, lanes: Lanes) -> None:
-    for lane in range(turn.groups.size):
-        turn.groups[lane] = lanes.observations[lane]
-
-
-@kernel
-def environment(world: World, lanes: Lanes, post: Post, turn: Turn, meter: Meter, keeper: Keeper, stage: int) -> None:
-    """All of a step that lies between an agent's choice and its update."""
-    advance(turn.streams)
-    respond(world, lanes, stage)
-    if post.delayed:
-        if stage == world.stages - 1:
-            carry(post, turn, lanes)
-        else:
-            clear_arrivals(post.wheel)
-        if post.separate:
-            turn.arrived[0] = post.wheel.counters[ARRIVED]
-    for lane in range(meter.reward.size):
-        meter.reward[lane] += turn.rewards[lane]
-    if keeper.reward_weights.size:
-        for lane in range(lanes.actions.size if keeper.tallies.settle else 0):
-            note_action(keeper.tallies, lane, lanes.actions[lane])
-        if post.delayed:
-            keep(keeper, lanes, post.wheel.counters[ARRIVED], post.wheel.arrival_lanes, post.wheel.arrivals)
-        else:
-            keep(keeper, lanes, turn.arrived[0], turn.arrival_lanes, lanes.record)
 
 
 @entry
@@ -134,17 +130,26 @@ def simulate(
     state: Any, world: World, lanes: Lanes, post: Post, turn: Turn, meter: Meter, keeper: Keeper, rounds: int
 ) -> int:
     """Run up to `rounds` rounds. Returns how many ran, which is fewer if the delay queue needs more room."""
-    width = meter.weights.size
+    width, wheel = meter.weights.size, post.wheel
     for done in range(rounds):
-        if post.delayed and not has_room(post.wheel):
+        if post.delayed and not has_room(wheel):
             return done
         for stage in range(world.stages):
-            begin_step(turn, lanes)
+            copy(lanes.observations, turn.groups)
             for group in range(stage * width, (stage + 1) * width):
                 policy(state, turn, group, meter.chances)
                 sample(turn, group, meter.chances)
                 charge(meter, group)
                 note_chances(keeper, turn.groups, group, meter.chances)
-            environment(world, lanes, post, turn, meter, keeper, stage)
+            advance(turn.streams)
+            draw_outcomes(world, lanes, stage)
+            draw_contexts(world, lanes, (stage + 1) % world.stages)
+            count, owners, records = lanes.actions.size, turn.arrival_lanes, lanes.record
+            if post.delayed:
+                carry(post, turn, lanes, stage == world.stages - 1)
+                count, owners, records = wheel.counters[ARRIVED], wheel.arrival_lanes, wheel.arrivals
+            add(turn.rewards, meter.reward)
+            if keeper.reward_weights.size:
+                keep(keeper, lanes, count, owners, records)
             update(state, turn)
     return rounds

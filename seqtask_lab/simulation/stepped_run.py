@@ -59,14 +59,18 @@ class SteppedRun:
     def _round(self) -> None:
         schedule = self._schedule
         if self._clock == self._until:
-            self._scorer = Scorer(schedule.problem_at(self._clock), schedule.tasks[schedule.index_at(self._clock)])
+            self._scorer = Scorer(
+                schedule.problem_at(self._clock), schedule.tasks[schedule.index_at(self._clock)]
+            )
             self._until = schedule.next_change(self._clock)
         gaps, stages = self._scorer.gaps, schedule.problem.stages
         for _ in range(stages):
             chances = self._ask(self._observation) if self._asks else None
             regret = None
             if chances is not None and stages == 1 and len(gaps) <= MOST_GROUPS_ASKED:
-                rows = [chances if group == self._observation else self._ask(group) for group in range(len(gaps))]
+                rows = [
+                    chances if group == self._observation else self._ask(group) for group in range(len(gaps))
+                ]
                 regret = self._scorer.weights @ (np.array(rows) * gaps).sum(axis=1)
             action, reward, ended, info = self._step()
             if ended and self._clock + 1 < schedule.rounds:

@@ -1,0 +1,56 @@
+"""UCB1 as other libraries run it. Each returns the regret of every replicate."""
+
+import numpy as np
+from mabwiser.mab import MAB, LearningPolicy
+from river import bandit
+
+
+def numpy_batch(means, horizon, replicates, seed=0):
+    """Plain NumPy over all the replicates at once, with no tie-breaking and no probabilities."""
+    random, rows = np.random.default_rng(seed), np.arange(replicates)
+    pulls, totals = np.zeros((2, replicates, len(means)))
+    for step in range(horizon):
+        if step < len(means):
+            actions = np.full(replicates, step)
+        else:
+            actions = (totals / pulls + np.sqrt(2 * np.log(step + 1) / pulls)).argmax(axis=1)
+        pulls[rows, actions] += 1
+        totals[rows, actions] += random.random(replicates) < means[actions]
+    return pulls @ (means.max() - means)
+
+
+def _one_at_a_time(start, means, horizon, replicates, seed):
+    random, values, regrets = np.random.default_rng(seed), means.tolist(), []
+    for replicate in range(replicates):
+        (pull, update), regret, best = start(replicate), 0.0, max(values)
+        for step, luck in enumerate(random.random(horizon).tolist()):
+            arm = pull(step)
+            update(arm, float(luck < values[arm]))
+            regret += best - values[arm]
+        regrets.append(regret)
+    return np.array(regrets)
+
+
+def river_ucb(means, horizon, replicates, seed=0):
+    arms = list(range(len(means)))
+
+    def start(replicate):
+        policy = bandit.UCB(delta=1, seed=replicate)
+        return lambda step: policy.pull(arms), policy.update
+
+    return _one_at_a_time(start, means, horizon, replicates, seed)
+
+
+def mabwiser_ucb(means, horizon, replicates, seed=0):
+    arms = list(range(len(means)))
+
+    def start(replicate):
+        model = MAB(arms, LearningPolicy.UCB1(alpha=1), seed=replicate)
+        return (
+            lambda step: (
+                step if step < len(arms) else model.predict()
+            ),  # it never tries an unseen arm by itself
+            lambda arm, reward: model.partial_fit([arm], [reward]),
+        )
+
+    return _one_at_a_time(start, means, horizon, replicates, seed)

@@ -1,0 +1,7 @@
+"""The wrappers for Gymnasium vector envs. Each takes the arguments of the single wrapper of its name."""
+
+from wrappers.vector.delayed_reward import DelayedReward
+from wrappers.vector.reconfiguring import ContaminatedDelay, ShiftMeans, TaskSwitch
+from wrappers.vector.record_log import RecordLog
+
+__all__ = ["ContaminatedDelay", "DelayedReward", "RecordLog", "ShiftMeans", "TaskSwitch"]
