@@ -1,0 +1,21 @@
+"""The `seqtask` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import typer
+
+from seqtask_lab.cli import experiments, logs
+from seqtask_lab.cli.guard import guarded
+
+app = typer.Typer(
+    help="Bandits whose task changes, or whose rewards arrive late and anonymous.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+for _name, _command in {**experiments.COMMANDS, **logs.COMMANDS}.items():
+    app.command(_name)(guarded(_command))
+
+
+def main() -> None:
+    app(prog_name="seqtask")

@@ -1,0 +1,156 @@
+"""The commands on experiment files: run, list, show, reproduce and audit."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import seqtask_lab
+from seqtask_lab import studies
+from seqtask_lab.cli import output
+from seqtask_lab.cli.output import Json, number
+
+Source = Annotated[
+    str, Argument(metavar="STUDY_OR_FILE", help="A bundled study's name, or an experiment file.")
+]
+Workers = Annotated[int | None, Option(help="The cores to use; by default all.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+
+_SHOWN = ("cumulative_regret", "simple_regret", "worst_case_simple_regret", "robust_simple_regret")
+_MOST_ROWS = 24
+
+
+def run(
+    source: Source,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The results folder; by default results/NAME.")
+    ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the results that the folder holds.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Run an experiment, or resume it."""
+    out = out or Path("results") / Path(source).stem
+    with contextlib.redirect_stdout(sys.stderr):  # what a user's agent prints is not part of the answer
+        result = seqtask_lab.run(
+            source, workers, out=out, scheduler=scheduler, overwrite=overwrite, progress=True
+        )
+    if json:
+        output.as_json({"out": str(out), "summary": result.summary})
+        return
+    _print_summary(result.summary)
+    print(f"\nMeans ± standard errors of {result.experiment['replicates']:,} simulated replicates.")
+    print(f"All checkpoints: {out / 'summary.csv'}\nFigure: {out / 'regret.png'}")
+
+
+def _print_summary(summary: Any) -> None:
+    """The last checkpoint of each series, and the two before it a factor of ten apart if there is room."""
+    keys = [*summary.columns[6:], "agent"]
+    metrics = [metric for metric in _SHOWN if metric in set(summary["metric"])] or ["cumulative_reward"]
+    groups, rows = summary[summary["metric"].isin(metrics)].groupby(keys, sort=False), []
+    for labels, part in groups:
+        cells = {(r.metric, r.step): output.with_error(r.mean, r.se) for r in part.itertuples()}
+        last, factors = part["step"].max(), (100, 10, 1) if 3 * len(groups) <= _MOST_ROWS else (1,)
+        steps = [last // f for f in factors if (metrics[0], last / f) in cells]
+        rows += [
+            [*labels, f"{step:,}", *(cells.get((metric, step), "") for metric in metrics)] for step in steps
+        ]
+    output.table([*keys, "step", *metrics], rows, left=len(keys))
+
+
+def list_studies(json: Json = False) -> None:
+    """List the bundled studies."""
+    titles = {name: studies.title(name) for name in studies.names()}
+    if json:
+        output.as_json({"studies": [{"name": name, "title": title} for name, title in titles.items()]})
+    else:
+        output.table(["study", "shows"], titles.items(), left=2)
+
+
+def show(study: Annotated[str, Argument(help="A name from seqtask list.")], json: Json = False) -> None:
+    """Print a study's experiment file, to copy and edit."""
+    import tomllib
+
+    from seqtask_envs import checks
+
+    text = studies.path(checks.choice("study", study, studies.names())).read_text("utf-8")
+    if json:
+        output.as_json({"name": study, "experiment": tomllib.loads(text), "text": text})
+    else:
+        print(text, end="")
+
+
+def reproduce(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the report and the results.")] = Path(
+        "report"
+    ),
+    quick: Annotated[bool, Option("--quick", help="Use fewer replicates.")] = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the results that the folder holds.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Run every study, and check each claim of both papers."""
+    claims = seqtask_lab.reproduce(
+        out, quick=quick, workers=workers, scheduler=scheduler, overwrite=overwrite, progress=True
+    )
+    if json:
+        output.as_json({"report": str(out / "report.html"), "claims": claims})
+        return
+    output.table(
+        ["verdict", "claim"],
+        [("holds" if c.holds else "does not hold", c.claim) for c in claims.itertuples()],
+        2,
+    )
+    print(f"\n{claims['holds'].sum()} of {len(claims)} claims hold. Report: {out / 'report.html'}")
+
+
+def audit(source: Source, json: Json = False) -> None:
+    """Say whether unknown delays can break a problem."""
+    found = seqtask_lab.audit(source)
+    if json:
+        output.as_json(found)
+        return
+    if found.settings:
+        rows = [
+            (a.setting, a.verdict.split(":")[0], number(a.kappa), number(a.graves_lai))
+            for a in found.settings
+        ]
+        output.table(["setting", "delay-proof", "kappa", "Graves-Lai"], rows, left=2)
+        output.paragraph(found.setting, "The hardest: ")
+    output.paragraph(found.verdict, "Is bounded, delay-proof regret possible? ")
+    span = found.span_condition
+    facts = {
+        "Graves-Lai constant": found.graves_lai,
+        "cross-informativeness, kappa": found.kappa,
+        "span condition": None
+        if span is None
+        else f"{'holds' if span else 'fails'} (eigenvalue {number(found.span_eigenvalue)})",
+        "hardest pair": found.hardest_pair and "truth {}, hypothesis {}".format(*found.hardest_pair),
+        "rounds to ST2C's first switch, roughly": found.first_switch,
+        "rounds to its second, roughly": found.st2c_rounds,
+        "rounds for RestartingST2C to reject a model, roughly": found.restarting_rounds,
+    }
+    print()
+    output.table(
+        ["quantity", "value"],
+        [(k, v if isinstance(v, str) else number(v)) for k, v in facts.items() if v is not None],
+    )
+    output.caveats(found)
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "run": run,
+    "list": list_studies,
+    "show": show,
+    "reproduce": reproduce,
+    "audit": audit,
+}

@@ -1,0 +1,85 @@
+"""Tables, paragraphs and JSON on standard output. Users' text is never read as markup."""
+
+import dataclasses
+import math
+import re
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def _printable(text: Any) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return _CONTROL.sub(" ", str(text)).encode(encoding, "replace").decode(encoding)
+
+
+def number(value: Any) -> str:
+    if value is None or math.isnan(value):
+        return "-"
+    return f"{value:,.0f}" if 10_000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def with_error(mean: float, error: float) -> str:
+    """The mean to the second digit of its standard error."""
+    if not error > 1e-9 * abs(mean):
+        return number(mean)
+    places = max(1 - math.floor(math.log10(error)), 0)
+    return f"{mean:,.{places}f} ± {error:,.{places}f}" if places < 9 else f"{mean:.4g} ± {error:.2g}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -> None:
+    """The first `left` columns are text, and the rest numbers."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for place, title in enumerate(header):
+        grid.add_column(Text(_printable(title)), justify="left" if place < left else "right", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(_printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 200).print(grid)
+
+
+def paragraph(text: str, lead: str = "") -> None:
+    indent = " " * min(len(lead), 2)
+    print(
+        textwrap.fill(
+            _printable(lead + text),
+            100,
+            subsequent_indent=indent,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    )
+
+
+def caveats(answer: Any) -> None:
+    print()
+    for name, lead in (("advice", "Advice: "), ("warnings", "Warning: "), ("assumptions", "Assumed: ")):
+        for text in getattr(answer, name, ()):
+            paragraph(text, lead)
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return value.to_dict("records") if hasattr(value, "columns") else value
+
+
+def as_json(answer: Any, **more: Any) -> None:
+    from seqtask_lab.files import to_json
+
+    print(to_json(_plain(answer) | more))

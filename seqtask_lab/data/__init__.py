@@ -1,0 +1,1 @@
+"""Work on a user's own log: reading it, learning a policy from it and evaluating one on it."""

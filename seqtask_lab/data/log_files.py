@@ -1,0 +1,88 @@
+"""Logs in Parquet and CSV. Both hold one plain table, with the format version in a column."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from seqtask_envs import checks
+from seqtask_envs.arrays import Floats
+from seqtask_envs.checks import InputError
+from seqtask_envs.log import Log
+from seqtask_lab import files
+from seqtask_lab.data import cells
+from seqtask_lab.data.tables import Format, Table, key, read_table
+
+FORMAT_VERSION = 1
+VERSION_COLUMN, ARRIVAL_COLUMN = "format_version", "is_arrival"
+_INDICES = {"episode": "episodes", "task": "tasks", "context": "contexts", "action": "actions"}
+
+
+def to_frame(log: Log) -> pd.DataFrame:
+    """A row for each step. Under delay these are followed by a row for each arrival, which holds the outcomes."""
+    steps = {"step": np.arange(len(log)), **{title: getattr(log, name) for title, name in _INDICES.items()}}
+    steps |= {"reward": log.rewards, "propensity": log.propensities}
+    steps |= {f"probability_{action}": column for action, column in enumerate(log.probabilities.T)}
+    outcomes = {f"outcome_{place}": column for place, column in enumerate(log.outcomes.T)}
+    if log.arrival_steps is None:
+        frame = pd.DataFrame(steps | outcomes)
+    else:
+        parts = (
+            pd.DataFrame(steps).astype(dict.fromkeys(_INDICES, "Int64")),
+            pd.DataFrame({"step": log.arrival_steps} | outcomes),
+        )
+        frame = pd.concat(parts, ignore_index=True)
+        frame.insert(1, ARRIVAL_COLUMN, (np.arange(len(frame)) >= len(log)).astype(np.int8))
+    return frame.assign(**{VERSION_COLUMN: np.int8(FORMAT_VERSION)})
+
+
+def write_frame(path: files.PathLike, frame: pd.DataFrame) -> None:
+    kind = checks.choice(f"{path}: the file name's ending", Path(path).suffix.lower(), (".csv", ".parquet"))
+    if kind == ".csv":
+        files.write_csv(path, frame)
+        return
+    with files.atomically(path) as partial:
+        frame.to_parquet(partial, index=False)
+
+
+def save_log(log: Log, path: files.PathLike) -> None:
+    """Write a `.parquet` or `.csv` file. It appears whole or not at all."""
+    if not isinstance(log, Log):
+        raise InputError(f"log must be a Log, not {checks.brief(log)}")
+    write_frame(path, to_frame(log))
+
+
+def load_log(path: files.PathLike) -> Log:
+    """Read what `save_log` wrote."""
+    table = read_table(path, [VERSION_COLUMN, *_INDICES], Format())
+    if not table.matches(VERSION_COLUMN):
+        raise InputError(
+            f"{path} has no {VERSION_COLUMN} column, so save_log did not write it; learn and evaluate take any table"
+        )
+    if (odd := (versions := cells.numbers(table, VERSION_COLUMN)) != FORMAT_VERSION).any():
+        if np.isnan(version := versions[odd][0]):
+            raise InputError(f"{table.where(int(odd.argmax()))}: the row is cut short")
+        raise InputError(f"{path} has {VERSION_COLUMN} {version:g}; this seqtask reads {FORMAT_VERSION}")
+    steps = arrivals = table
+    if delayed := bool(table.matches(ARRIVAL_COLUMN)):
+        arrived = cells.numbers(table, ARRIVAL_COLUMN) == 1
+        steps, arrivals = table.take(~arrived), table.take(arrived)
+    if (off := cells.numbers(steps, "step") != np.arange(len(steps))).any():
+        raise InputError(
+            f"{steps.where(int(off.argmax()))}: expected step {off.argmax()}; rows are missing or out of order"
+        )
+    return checks.call(
+        str(path),
+        Log,
+        **{name: cells.numbers(steps, title) for title, name in _INDICES.items()},
+        rewards=cells.numbers(steps, "reward"),
+        probabilities=_numbered(steps, "probability"),
+        outcomes=_numbered(arrivals, "outcome"),
+        arrival_steps=cells.numbers(arrivals, "step") if delayed else None,
+    )
+
+
+def _numbered(table: Table, stem: str) -> Floats:
+    count = sum(bool(re.fullmatch(rf"{stem}_\d+", key(title))) for title in table.header)
+    return np.column_stack([cells.numbers(table, f"{stem}_{place}") for place in range(max(count, 1))])

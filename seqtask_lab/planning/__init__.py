@@ -1,0 +1,1 @@
+"""How much to explore, by simulation."""
