@@ -1,11 +1,11 @@
 """Problems, tasks, delay models and Gymnasium environments. Importing this package registers the ids."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gymnasium.envs.registration import register
 
 from seqtask_envs.checks import InputError
-from seqtask_envs.lazy import load_export
 
 if TYPE_CHECKING:
     from seqtask_envs.log import Log
@@ -38,4 +38,7 @@ for _id, _target in ENVS.items():
 
 
 def __getattr__(name: str) -> Any:
-    return load_export(__name__, _EXPORTS, name)
+    """The exports load on first use, so that registering the ids stays quick."""
+    if name not in _EXPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)

@@ -7,6 +7,7 @@ There is no `fastmath`, because one flipped tie changes a trajectory.
 
 import contextlib
 import functools
+import gc
 import hashlib
 import os
 import pickle
@@ -57,7 +58,13 @@ def bind(function: F, *example: Any) -> F:
     """The machine code of an `entry` for arguments typed like `example`, skipping dispatch on each call."""
     if numba.config.DISABLE_JIT:
         return function
-    return cast(F, function.compile(tuple(numba.typeof(value) for value in example)))  # type: ignore[attr-defined]
+    collecting = gc.isenabled()
+    gc.disable()  # the compiler makes millions of objects, and scanning them again and again slows it
+    try:
+        return cast(F, function.compile(tuple(map(numba.typeof, example))))  # type: ignore[attr-defined]
+    finally:
+        if collecting:
+            gc.enable()
 
 
 class Generic(Protocol):

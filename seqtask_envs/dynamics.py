@@ -26,6 +26,7 @@ class World(NamedTuple):
     reward_weights: Floats
     groups: Ints
     played: Ints  # [context][action]: the action itself, or its replacement if it is forbidden
+    lane_stride: int = 0  # the number of cells, if each lane has Gaussian means of its own
 
 
 class Lanes(NamedTuple):
@@ -122,7 +123,7 @@ def draw_outcomes(world: World, lanes: Lanes, stage: int) -> None:
         elif world.noise == GAUSSIAN:
             normals(streams, offset, values, lanes.scratch)
             for lane in range(count):
-                mean = means[np.uint64(contexts[lane] * n_actions + actions[lane])]
+                mean = means[np.uint64(lane * world.lane_stride + contexts[lane] * n_actions + actions[lane])]
                 values[lane] = mean + world.sigma * values[lane]
         else:
             for lane in range(count):

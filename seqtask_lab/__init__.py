@@ -1,6 +1,9 @@
 """Experiments, studies, and work on logs. Each name loads on first use, so the command starts quickly."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from seqtask_lab.shadowing import refuse_shadows
 
 if TYPE_CHECKING:
     from seqtask_lab.auditing import audit
@@ -47,9 +50,7 @@ _EXPORTS = {
 
 
 def __getattr__(name: str) -> Any:
-    from seqtask_envs.lazy import load_export
-    from seqtask_lab.shadowing import refuse_shadows
-
-    if name in _EXPORTS:
-        refuse_shadows()
-    return load_export(__name__, _EXPORTS, name)
+    if name not in _EXPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    refuse_shadows()
+    return getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)

@@ -17,7 +17,7 @@ from seqtask_lab.data.observations import Observations, Reading, open_log, read_
 from seqtask_lab.planning.search import FLOOR, MIXTURE, Search
 from seqtask_lab.planning.worlds import Guess, Pilot, Scenario, Worlds
 
-MAX_HORIZON, MAX_PILOT_WORK, MAX_PILOT_CELLS, MAX_SCENARIOS = 10_000_000, 4_000_000, 2_000, 32
+MAX_HORIZON, MAX_PILOT_WORK, MAX_PILOT_CELLS, MAX_SCENARIOS = 10_000_000, 100_000_000, 2_000, 32
 _NO_WORSE = 1.005
 _THIN = 10
 
@@ -119,12 +119,12 @@ def plan(
                 + "."
             )
     search, paper = Search(worlds, horizon, deploy_horizon, seed), theory.paper_alpha(horizon, deploy_horizon)
-    cells = (worlds.groups.max() + 1) * worlds.means.shape[-1]
+    cells = (worlds.groups.max() + 1) * worlds.actions
     mixture = search.best(
         MIXTURE, min(4 * cells / horizon, 0.03), 1.0, lambda alpha: float(f"{alpha:.3g}"), paper
     )
-    most = max(horizon // worlds.means.shape[-1], 2)
-    floor = search.best(FLOOR, min(2, most / 2), most, round, *suggested)
+    most = max(horizon // worlds.actions, 2)
+    floor = search.best(FLOOR, min(16, most / 4), most, round, *suggested)
     if suggested and search.trials[FLOOR, suggested[0]].objective <= _NO_WORSE * floor.objective:
         floor = search.trials[
             FLOOR, suggested[0]

@@ -1,13 +1,15 @@
 """Trying amounts of exploration in the compiled simulator, and homing in on the best."""
 
+import functools
+import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from agents import UCB, CountFloor, MixedExploration, SampleMeanLearner
-from seqtask_envs.arrays import Floats
+from seqtask_envs.arrays import sum_groups
 from seqtask_envs.problem import Problem
 from seqtask_envs.schedule import Schedule
 from seqtask_envs.streams import replicate_seeds
@@ -17,8 +19,8 @@ from seqtask_lab.simulation.compiled_run import CompiledRun, Course
 
 MIXTURE, FLOOR = "uniform mixture", "count floor"
 _STEPS_PER_CANDIDATE = 12_000_000
-_MOST_REPLICATES, _FEWEST_REPLICATES = 1024, 4
-_COARSE_POINTS, _REFINEMENTS = 6, 3
+_MOST_REPLICATES, _FEWEST_REPLICATES = 512, 16
+_COARSE_POINTS, _FINEST_STEP = 7, 1.25
 
 
 class Trial(NamedTuple):
@@ -38,50 +40,53 @@ class Search:
 
     def __init__(self, worlds: Worlds, horizon: int, deploy_horizon: int, seed: int) -> None:
         self._worlds, self._horizon, self._later = worlds, horizon, deploy_horizon
-        count, cells = len(worlds.means), (worlds.groups.max() + 1) * worlds.means.shape[-1]
-        affordable = _STEPS_PER_CANDIDATE // (horizon * count * max(cells // 4, 1))
-        self.replicates = int(np.clip(affordable, _FEWEST_REPLICATES, _MOST_REPLICATES // count))
-        self._seeds = replicate_seeds(seed, 0, count * self.replicates).reshape(count, -1)
-        self._courses = [self._course(means) for means in worlds.means]
+        cells = (worlds.groups.max() + 1) * worlds.actions
+        affordable = _STEPS_PER_CANDIDATE // (horizon * max(cells // 4, 1))
+        count = int(np.clip(affordable // 8 * 8, _FEWEST_REPLICATES, _MOST_REPLICATES))
+        self._seeds, self._means = replicate_seeds(seed, 0, count), worlds.means(count)
+        problem = Problem(self._means[0][..., None], worlds.weights, "gaussian", worlds.sigma)
+        self._task = problem.task({"policy_class": worlds.groups.tolist()})
+        self._course = Course(Schedule(problem, (self._task,), (0,), horizon, horizon))
+        weights = worlds.weights[:, None]
+        values = sum_groups(weights * self._means, worlds.groups) / sum_groups(weights, worlds.groups)
+        self._gaps = (values.max(axis=-1, keepdims=True) - values)[:, worlds.groups]
         self.trials: dict[tuple[str, float], Trial] = {}
+        self._stopping = threading.Event()
 
-    def _course(self, means: Floats) -> Course:
-        problem = Problem(means[..., None], self._worlds.weights, "gaussian", self._worlds.sigma)
-        task = problem.task({"policy_class": self._worlds.groups.tolist()})
-        return Course(Schedule(problem, (task,), (0,), self._horizon, self._horizon))
+    def _heed(self, steps: int) -> None:
+        if self._stopping.is_set():
+            raise CancelledError
 
     def _try(self, scheme: str, amount: float) -> Trial:
-        regrets, counts = [], []
-        for course, seeds in zip(self._courses, self._seeds, strict=True):
-            task = course.schedule.tasks[0]
-            base = UCB(task, scale=2 * self._worlds.sigma)  # UCB1's bonus is made for a noise of 1/2
-            agent = MixedExploration(base, amount) if scheme == MIXTURE else CountFloor(base, int(amount))
-            run = CompiledRun(course, agent, SampleMeanLearner(task), seeds, lambda steps: None)
-            run.advance(self._horizon)
-            regrets.append(run.regret)
-            counts.append(run.tallies.counts)
-        simple = self._worlds.simple_regret(np.array(counts))
-        worst = int(simple.mean(axis=(1, 2)).argmax())
-        objectives = np.array(regrets) + self._later * simple[worst]
-        units = objectives.mean(axis=1) if len(objectives) > 1 else objectives[0]
-        means = float(np.mean(regrets)), float(simple[worst].mean()), float(objectives.mean())
-        return Trial(
-            scheme,
-            amount,
-            *means,
-            float(units.std(ddof=1) / np.sqrt(units.size)),
-            self._worlds.scenarios[worst],
+        base = UCB(self._task, scale=2 * self._worlds.sigma)  # UCB1's bonus is made for a noise of 1/2
+        agent = MixedExploration(base, amount) if scheme == MIXTURE else CountFloor(base, int(amount))
+        run = CompiledRun(self._course, agent, SampleMeanLearner(self._task), self._seeds, self._heed)
+        run.vary(self._means)
+        run.advance(self._horizon)
+        now, simple = (
+            (run.tallies.counts * self._gaps).sum(axis=(1, 2)),
+            self._worlds.simple_regret(run.tallies.counts),
         )
+        worst = int(simple.mean(axis=1).argmax())
+        objectives = now + self._later * simple[worst]
+        figures = (
+            now.mean(),
+            simple[worst].mean(),
+            objectives.mean(),
+            objectives.std(ddof=1) / np.sqrt(now.size),
+        )
+        return Trial._make((scheme, amount, *map(float, figures), self._worlds.scenarios[worst]))
 
     def run(self, scheme: str, amounts: Iterable[float]) -> None:
         new = [amount for amount in dict.fromkeys(amounts) if (scheme, amount) not in self.trials]
-        pool = ThreadPoolExecutor(cores())
-        try:
-            self.trials |= {
-                (t.scheme, t.amount): t for t in pool.map(lambda amount: self._try(scheme, amount), new)
-            }
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with ThreadPoolExecutor(cores()) as pool:
+            try:
+                self.trials |= {
+                    (scheme, t.amount): t for t in pool.map(functools.partial(self._try, scheme), new)
+                }
+            except BaseException:
+                self._stopping.set()
+                raise
 
     def best(
         self, scheme: str, least: float, most: float, tidy: Callable[[float], float], *also: float
@@ -89,7 +94,7 @@ class Search:
         """A geometric grid from `least` to `most` with 0, and then finer steps around its best point."""
         self.run(scheme, [tidy(0), *also, *map(tidy, np.geomspace(least, most, _COARSE_POINTS))])
         step = (most / least) ** (1 / (_COARSE_POINTS - 1))
-        for _ in range(_REFINEMENTS):
+        while step > _FINEST_STEP:
             step, centre = step**0.5, self._leader(scheme).amount or least
             self.run(scheme, [tidy(centre / step), tidy(min(centre * step, most))])
         return self._leader(scheme)

@@ -11,35 +11,36 @@ from seqtask_envs.checks import InputError
 from seqtask_lab.data.observations import Observations
 from seqtask_lab.simulation.metrics import worst_case_simple_regret
 
-PILOT_WORLDS = 48
-_LATER_DRAWS = 200_000  # cells × draws for each scenario and world
+_LATER_DRAWS = 400_000  # draws × worlds × cells, for each scenario
 _PRIOR_ROWS = 2
 
 
 class Worlds(Protocol):
-    """
-    Attributes:
-        means: The present reward, `[world][context][action]`, with Gaussian noise `sigma`.
-        groups: The present policy class.
-    """
+    """The present reward has Gaussian noise `sigma`, and the present policy class is `groups`."""
 
-    means: Floats
     weights: Floats
     groups: Ints
+    actions: int
     sigma: float
     scenarios: list[str]
 
+    def means(self, count: int) -> Floats:
+        """The present reward in each of `count` worlds, `[world][context][action]`."""
+
     def simple_regret(self, counts: Floats) -> Floats:
-        """`[scenario][world][replicate]`, from the pulls `[world][replicate][context][action]`."""
+        """`[scenario][world]`, from the pulls `[world][context][action]`."""
 
 
 class Guess:
     """Table 2 of Xu, Zhang and Murphy (2024): two actions, and a later reward with the gap that is hardest to see."""
 
     def __init__(self, gap: float, sigma: float) -> None:
-        self.means, self.sigma = np.array([[[gap, 0.0]]]), sigma
+        self._gap, self.sigma, self.actions = gap, sigma, 2
         self.weights, self.groups = np.ones(1), np.zeros(1, np.int64)
         self.scenarios = ["another reward, with the worst gap"]
+
+    def means(self, count: int) -> Floats:
+        return np.tile([self._gap, 0.0], (count, 1, 1))
 
     def simple_regret(self, counts: Floats) -> Floats:
         errors = self.sigma * np.sqrt(ratio(np.ones(1), counts, np.inf).sum(axis=(-1, -2)))
@@ -71,12 +72,20 @@ class Pilot:
                 )
         self._data, self._counts = data, data.sums()
         self.weights = self._counts.sum(axis=1) / self._counts.sum()
-        variance = self._covariance(0, 0)
-        self.sigma = float(np.sqrt((variance * self._counts).sum() / self._counts.sum()))
-        half = np.random.default_rng(seed).standard_normal((PILOT_WORLDS // 2, *data.shape))
-        self._surprise = np.concatenate([half, -half]) * np.sqrt(variance / (self._counts + 1))
-        self.means = self._centre(0) + self._surprise
-        self._laws = [self._later_law(scenario.reward) for scenario in scenarios]
+        self.actions, self._variance = data.shape[1], self._covariance(0, 0)
+        self.sigma = float(np.sqrt((self._variance * self._counts).sum() / self._counts.sum()))
+        self._present, self._laws = (
+            self._centre(0),
+            [self._later_law(scenario.reward) for scenario in scenarios],
+        )
+
+    def _surprises(self, count: int) -> Floats:
+        draws = np.random.default_rng(self._seed).standard_normal((count, *self._data.shape))
+        draws[1::2] = -draws[: count - 1 : 2]
+        return np.asarray(draws * np.sqrt(self._variance / (self._counts + 1)))
+
+    def means(self, count: int) -> Floats:
+        return self._present + self._surprises(count)
 
     def _centre(self, reward: int) -> Floats:
         values = self._data.rewards[reward].values
@@ -89,33 +98,25 @@ class Pilot:
             (within + _PRIOR_ROWS * (a * b).mean()) / (np.maximum(self._counts - 1, 0) + _PRIOR_ROWS)
         )
 
-    def _later_law(self, reward: int) -> tuple[Floats, Floats, Floats]:
-        """The later means' centre in each world, their spread around it, and the variance of one row."""
+    def _later_law(self, reward: int) -> tuple[Floats, Floats, Floats, Floats]:
+        """The later means' centre, their slope on the present ones, their spread, and the variance of one row."""
         variance, shared = self._covariance(reward, reward), self._covariance(0, reward)
-        slope = shared / self._covariance(0, 0)
+        slope = shared / self._variance
         spread = np.sqrt(np.maximum(variance - slope * shared, 0) / (self._counts + 1))
-        return self._centre(reward) + slope * self._surprise, spread, variance
+        return self._centre(reward), slope, spread, variance
 
     def simple_regret(self, counts: Floats) -> Floats:
-        worlds, replicates = counts.shape[:2]
-        draws = int(np.clip(_LATER_DRAWS // (8 * replicates * self._counts.size), 1, 512))
-        regrets, random = (
-            np.zeros((len(self._laws), worlds, replicates)),
-            np.random.default_rng(self._seed + 1),
+        draws, surprises = max(_LATER_DRAWS // counts.size, 1), self._surprises(len(counts))
+        truth_luck, error_luck = np.random.default_rng(self._seed + 1).standard_normal(
+            (2, draws, *counts.shape)
         )
-        for world, pulls in enumerate(counts):
-            truth_luck, error_luck = random.standard_normal((2, draws, *pulls.shape))
-            for scenario, (centre, spread, variance), out in zip(
-                self._scenarios, self._laws, regrets, strict=True
-            ):
-                means, groups = centre[world] + spread * truth_luck, scenario.groups
-                values = sum_groups(self.weights[:, None] * means, groups)
-                seen = self.weights[:, None] * (pulls > 0)
-                errors = np.sqrt(ratio(variance, pulls, 0.0)) * error_luck
-                # Each draw is used with both signs, which halves the noise of the comparison.
-                for estimates in (means + errors, means - errors):
-                    policy = greedy(ratio(sum_groups(seen * estimates, groups), sum_groups(seen, groups)))
-                    out[world] += (values.max(axis=-1) - (policy * values).sum(axis=-1)).sum(axis=-1).mean(
-                        axis=0
-                    ) / 2
+        seen, regrets = self.weights[:, None] * (counts > 0), np.zeros((len(self._laws), len(counts)))
+        for scenario, (centre, slope, spread, variance), out in zip(
+            self._scenarios, self._laws, regrets, strict=True
+        ):
+            means, groups = centre + slope * surprises + spread * truth_luck, scenario.groups
+            values = sum_groups(self.weights[:, None] * means, groups)
+            estimates = means + np.sqrt(ratio(variance, counts, 0.0)) * error_luck
+            policy = greedy(ratio(sum_groups(seen * estimates, groups), sum_groups(seen, groups)))
+            out += (values.max(axis=-1) - (policy * values).sum(axis=-1)).sum(axis=-1).mean(axis=0)
         return np.maximum(regrets, 0)

@@ -13,7 +13,7 @@ from agents.offline import OfflineLearner
 from agents.tallies import Tallies, start_tallies
 from seqtask_envs.arrays import Floats, Words
 from seqtask_envs.compiled import bind
-from seqtask_envs.delays.line import DelayLine, DelayModel
+from seqtask_envs.delays.line import DelayModel
 from seqtask_envs.engine import Engine
 from seqtask_envs.regret import Scorer
 from seqtask_envs.schedule import Schedule
@@ -25,7 +25,6 @@ Tick = Callable[[int], None]
 
 _WORK_PER_CALL = 1 << 24  # lanes × rounds × cells; a call returns within a moment, so Ctrl-C is heard
 _TRANSPARENT = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker, *WRAPPERS.values())
-_IDLE_LINE = DelayLine(DelayModel.make(0, None, 1, "drop", "anonymous"), np.zeros(1, np.uint64), 1)
 
 
 @dataclass(frozen=True)
@@ -89,11 +88,16 @@ class CompiledRun:
             np.zeros((0, 2), np.int64), np.zeros((2, count)),
         )  # fmt: skip
 
-    def _connect(self) -> tuple[Post, Turn]:
+    def vary(self, means: Floats) -> None:
+        """Give each lane its own Gaussian means `[lane][context][action]`. `regret` then no longer applies."""
+        world = self._engine.world
+        self._engine.world = world._replace(means=means.reshape(1, -1).copy(), lane_stride=means[0].size)
+
+    def _connect(self) -> tuple[Post | None, Turn]:
         """Point the turn at the arrivals. The queue's arrays change as it grows."""
         line, turn = self._engine.line, self._turn
         if line is None:
-            return Post(False, True, _IDLE_LINE.wheel, _IDLE_LINE.draws), turn
+            return None, turn
         wheel, separate = line.wheel, self._mode != "aggregated"
         if self._keeper.rewards.size < wheel.arrival_lanes.size:
             self._keeper = self._keeper._replace(rewards=np.zeros(wheel.arrival_lanes.size))
@@ -102,7 +106,7 @@ class CompiledRun:
             turn = turn._replace(arrival_lanes=wheel.arrival_lanes, arrival_rewards=wheel.arrivals[0])
         if self._mode == "attributed":
             turn = turn._replace(origins=np.zeros((wheel.arrival_lanes.size, 2), np.int64))
-        return Post(True, separate, wheel, line.draws), turn
+        return Post(separate, wheel, line.draws), turn
 
     def advance(self, stop: int) -> None:
         """Run to the end of round `stop`."""

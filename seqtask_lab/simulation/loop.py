@@ -35,7 +35,6 @@ class Keeper(NamedTuple):
 
 
 class Post(NamedTuple):
-    delayed: bool
     separate: bool  # whether the agent sees each arrival, and not only their sum
     wheel: Wheel
     draws: Draws
@@ -127,13 +126,21 @@ def carry(post: Post, turn: Turn, lanes: Lanes, ends_round: bool) -> None:
 
 @entry
 def simulate(
-    state: Any, world: World, lanes: Lanes, post: Post, turn: Turn, meter: Meter, keeper: Keeper, rounds: int
+    state: Any,
+    world: World,
+    lanes: Lanes,
+    post: Post | None,
+    turn: Turn,
+    meter: Meter,
+    keeper: Keeper,
+    rounds: int,
 ) -> int:
     """Run up to `rounds` rounds. Returns how many ran, which is fewer if the delay queue needs more room."""
-    width, wheel = meter.weights.size, post.wheel
+    width = meter.weights.size
     for done in range(rounds):
-        if post.delayed and not has_room(wheel):
-            return done
+        if post is not None:  # noqa: SIM102 - on its own, the test lets Numba leave the branch out
+            if not has_room(post.wheel):
+                return done
         for stage in range(world.stages):
             copy(lanes.observations, turn.groups)
             for group in range(stage * width, (stage + 1) * width):
@@ -145,7 +152,8 @@ def simulate(
             draw_outcomes(world, lanes, stage)
             draw_contexts(world, lanes, (stage + 1) % world.stages)
             count, owners, records = lanes.actions.size, turn.arrival_lanes, lanes.record
-            if post.delayed:
+            if post is not None:
+                wheel = post.wheel
                 carry(post, turn, lanes, stage == world.stages - 1)
                 count, owners, records = wheel.counters[ARRIVED], wheel.arrival_lanes, wheel.arrivals
             add(turn.rewards, meter.reward)
