@@ -30,6 +30,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Without Numba's runtime no array is reference-counted, which would cost more than most kernels do.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _PACKAGES = ("seqtask_envs", "agents", "seqtask_lab")
+_COMPILATIONS: dict[Any, Any] = {}
 _UNUSED_SECONDS = 30 * 24 * 3600
 
 
@@ -56,15 +57,33 @@ def entry(function: F) -> F:
 
 def bind(function: F, *example: Any) -> F:
     """The machine code of an `entry` for arguments typed like `example`, skipping dispatch on each call."""
-    if numba.config.DISABLE_JIT:
-        return function
-    collecting = gc.isenabled()
-    gc.disable()  # the compiler makes millions of objects, and scanning them again and again slows it
-    try:
-        return cast(F, function.compile(tuple(map(numba.typeof, example))))  # type: ignore[attr-defined]
-    finally:
-        if collecting:
-            gc.enable()
+    return function if numba.config.DISABLE_JIT else cast(F, compilation(function, example).entry_point)
+
+
+def compilation(function: Any, example: tuple[Any, ...]) -> Any:
+    """Numba's result for these argument types. Its own look-up takes milliseconds on nested tuples."""
+    if (key := (function, _kinds(example))) not in _COMPILATIONS:
+        signature, collecting = tuple(map(numba.typeof, example)), gc.isenabled()
+        gc.disable()  # the compiler makes millions of objects, and scanning them again and again slows it
+        try:
+            function.compile(signature)
+        finally:
+            if collecting:
+                gc.enable()
+        _COMPILATIONS[key] = function.overloads[signature]
+    return _COMPILATIONS[key]
+
+
+def _kinds(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return (
+            value.dtype,
+            value.ndim,
+            value.flags.c_contiguous,
+            value.flags.f_contiguous,
+            value.flags.writeable,
+        )
+    return (type(value), *map(_kinds, value)) if isinstance(value, tuple) else type(value)
 
 
 class Generic(Protocol):

@@ -158,12 +158,10 @@ def _blind(facts: Audit, family: ModelClass, truth: int, hypothesis: int, stated
             f"They agree on everything that model {hypothesis} plays, and differ most on {place}. Keep exploring "
             "that, in long blocks, and accept growing regret; or record an outcome on which they differ."
         )
-    if (
-        not (family.gaps[stated_truth] > 0).any()
-        or theory.graves_lai(family, stated_truth, anonymous=True) == 0
-    ):
+    if theory.graves_lai(family, stated_truth, anonymous=True) == 0:
         facts.warnings.append(
-            f"the stated truth, model {stated_truth}, needs no exploration, but another model does"
+            f"under the stated truth, model {stated_truth}, the best decision confirms itself; the trouble is that a "
+            "wrong one can too"
         )
     return replace(facts, verdict=verdict, delay_proof=False, advice=advice)
 

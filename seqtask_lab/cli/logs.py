@@ -137,10 +137,13 @@ def plan(
         ],
     )
     print()
-    output.paragraph(
-        f"Playing uniformly in {found.alpha:.2%} of rounds costs {number(found.price_now)} now and saves "
-        f"{number(found.gain_later)} later. The minimum count is an alternative to that, not an addition."
-    )
+    if found.alpha:
+        output.paragraph(
+            f"Playing uniformly in {100 * found.alpha:.3g}% of rounds costs {number(found.price_now)} now and saves "
+            f"{number(found.gain_later)} later. The minimum count is an alternative to that, not an addition."
+        )
+    else:
+        print("UCB explores enough by itself: uniform play would cost more now than it saves later.")
     print(f"Figure: {out}" if out else "Add --figure frontier.png to draw the frontier.")
     output.caveats(found)
 

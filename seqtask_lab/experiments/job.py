@@ -24,7 +24,7 @@ from seqtask_lab.simulation.metrics import Scoreboard
 from seqtask_lab.simulation.stepped_run import SteppedRun
 from wrappers.stack import schedule_holder
 
-MOST_LANES = 256
+MOST_LANES = 512
 _BLOCK_BYTES = 256 << 20
 _PLAIN_PYTHON = threading.Lock()  # users' agents need not be safe in threads, which could not speed them up
 

@@ -121,10 +121,12 @@ def plan(
     search, paper = Search(worlds, horizon, deploy_horizon, seed), theory.paper_alpha(horizon, deploy_horizon)
     cells = (worlds.groups.max() + 1) * worlds.actions
     mixture = search.best(
-        MIXTURE, min(4 * cells / horizon, 0.03), 1.0, lambda alpha: float(f"{alpha:.3g}"), paper
+        MIXTURE, min(16 * cells / horizon, 0.03), 1.0, lambda alpha: float(f"{alpha:.3g}"), paper
     )
     most = max(horizon // worlds.actions, 2)
-    floor = search.best(FLOOR, min(16, most / 4), most, round, *suggested)
+    if suggested:  # the formula is close, so only its neighbourhood is searched
+        most = min(most, max(2 * suggested[0], 2))
+    floor = search.best(FLOOR, most / 4 if suggested else min(16, most / 4), most, round, *suggested)
     if suggested and search.trials[FLOOR, suggested[0]].objective <= _NO_WORSE * floor.objective:
         floor = search.trials[
             FLOOR, suggested[0]

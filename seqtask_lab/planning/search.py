@@ -1,6 +1,7 @@
 """Trying amounts of exploration in the compiled simulator, and homing in on the best."""
 
 import functools
+import math
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -20,7 +21,7 @@ from seqtask_lab.simulation.compiled_run import CompiledRun, Course
 MIXTURE, FLOOR = "uniform mixture", "count floor"
 _STEPS_PER_CANDIDATE = 12_000_000
 _MOST_REPLICATES, _FEWEST_REPLICATES = 512, 16
-_COARSE_POINTS, _FINEST_STEP = 7, 1.25
+_COARSEST_STEP, _FINEST_STEP = 4.5, 1.25
 
 
 class Trial(NamedTuple):
@@ -59,7 +60,8 @@ class Search:
 
     def _try(self, scheme: str, amount: float) -> Trial:
         base = UCB(self._task, scale=2 * self._worlds.sigma)  # UCB1's bonus is made for a noise of 1/2
-        agent = MixedExploration(base, amount) if scheme == MIXTURE else CountFloor(base, int(amount))
+        alpha, floor = (amount, 0) if scheme == MIXTURE else (0, int(amount))
+        agent = MixedExploration(CountFloor(base, floor), alpha)  # one kind of agent, so one compilation
         run = CompiledRun(self._course, agent, SampleMeanLearner(self._task), self._seeds, self._heed)
         run.vary(self._means)
         run.advance(self._horizon)
@@ -92,8 +94,9 @@ class Search:
         self, scheme: str, least: float, most: float, tidy: Callable[[float], float], *also: float
     ) -> Trial:
         """A geometric grid from `least` to `most` with 0, and then finer steps around its best point."""
-        self.run(scheme, [tidy(0), *also, *map(tidy, np.geomspace(least, most, _COARSE_POINTS))])
-        step = (most / least) ** (1 / (_COARSE_POINTS - 1))
+        steps = math.ceil(math.log(most / least, _COARSEST_STEP))
+        self.run(scheme, [tidy(0), *also, *map(tidy, np.geomspace(least, most, steps + 1))])
+        step = (most / least) ** (1 / steps)
         while step > _FINEST_STEP:
             step, centre = step**0.5, self._leader(scheme).amount or least
             self.run(scheme, [tidy(centre / step), tidy(min(centre * step, most))])

@@ -17,7 +17,8 @@ from seqtask_envs.delays.line import DelayModel
 from seqtask_envs.engine import Engine
 from seqtask_envs.regret import Scorer
 from seqtask_envs.schedule import Schedule
-from seqtask_lab.simulation.loop import Keeper, Meter, Post, simulate
+from seqtask_lab.simulation.linking import address
+from seqtask_lab.simulation.loop import Keeper, Meter, Post, choose, respond, simulate
 from wrappers.catalogue import WRAPPERS
 from wrappers.stack import delay_layers, layers, schedule_holder
 
@@ -116,17 +117,15 @@ class CompiledRun:
             if engine.line is not None:
                 most = min(most, engine.line.prepare())
             rounds = min(most, min(stop, engine.until) - engine.clock)
-            arguments = (
-                self._agent._state,
-                engine.world,
-                engine.lanes,
-                *self._connect(),
-                self._meter,
-                self._keeper,
-            )
+            post, turn = self._connect()
+            parts = engine.world, engine.lanes, post, turn, self._meter, self._keeper
             if self._simulate is None:
-                self._simulate = bind(simulate, *arguments, rounds)
-            done = self._simulate(*arguments, rounds)
+                self._shared = (
+                    address(choose, turn, self._meter, self._keeper, 0),
+                    address(respond, *parts, 0),
+                )
+                self._simulate = bind(simulate, self._agent._state, *parts, *self._shared, rounds)
+            done = self._simulate(self._agent._state, *parts, *self._shared, rounds)
             engine.clock += done
             if engine.clock == engine.schedule.rounds:
                 self._end_episode()

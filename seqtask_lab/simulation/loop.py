@@ -11,6 +11,7 @@ from seqtask_envs.compiled import entry, kernel
 from seqtask_envs.delays.wheel import ARRIVED, Draws, Wheel, clear_arrivals, deliver, has_room, send
 from seqtask_envs.dynamics import Lanes, World, draw_contexts, draw_outcomes
 from seqtask_envs.streams import advance
+from seqtask_lab.simulation.linking import call_at
 
 
 class Meter(NamedTuple):
@@ -125,6 +126,39 @@ def carry(post: Post, turn: Turn, lanes: Lanes, ends_round: bool) -> None:
 
 
 @entry
+def choose(turn: Turn, meter: Meter, keeper: Keeper, group: int) -> bool:
+    """Act on the probabilities in `meter.chances`, in the lanes that observe `group`."""
+    sample(turn, group, meter.chances)
+    charge(meter, group)
+    note_chances(keeper, turn.groups, group, meter.chances)
+    return True
+
+
+@entry
+def respond(
+    world: World, lanes: Lanes, post: Post | None, turn: Turn, meter: Meter, keeper: Keeper, stage: int
+) -> bool:
+    """All that lies between an agent's choice and its update. Returns whether another round would fit."""
+    advance(turn.streams)
+    draw_outcomes(world, lanes, stage)
+    draw_contexts(world, lanes, (stage + 1) % world.stages)
+    count, owners, records, room = lanes.actions.size, turn.arrival_lanes, lanes.record, True
+    if post is not None:
+        carry(post, turn, lanes, stage == world.stages - 1)
+        wheel = post.wheel
+        count, owners, records, room = (
+            wheel.counters[ARRIVED],
+            wheel.arrival_lanes,
+            wheel.arrivals,
+            has_room(wheel),
+        )
+    add(turn.rewards, meter.reward)
+    if keeper.reward_weights.size:
+        keep(keeper, lanes, count, owners, records)
+    return room
+
+
+@entry
 def simulate(
     state: Any,
     world: World,
@@ -133,31 +167,23 @@ def simulate(
     turn: Turn,
     meter: Meter,
     keeper: Keeper,
+    choose_at: Any,
+    respond_at: Any,
     rounds: int,
 ) -> int:
-    """Run up to `rounds` rounds. Returns how many ran, which is fewer if the delay queue needs more room."""
-    width = meter.weights.size
+    """Run up to `rounds` rounds. Returns how many ran, which is fewer if the delay queue needs more room.
+
+    This is compiled for each kind of agent. `choose` and `respond` are compiled once, and called by address.
+    """
+    width, room = meter.weights.size, True
     for done in range(rounds):
-        if post is not None:  # noqa: SIM102 - on its own, the test lets Numba leave the branch out
-            if not has_room(post.wheel):
-                return done
         for stage in range(world.stages):
             copy(lanes.observations, turn.groups)
             for group in range(stage * width, (stage + 1) * width):
                 policy(state, turn, group, meter.chances)
-                sample(turn, group, meter.chances)
-                charge(meter, group)
-                note_chances(keeper, turn.groups, group, meter.chances)
-            advance(turn.streams)
-            draw_outcomes(world, lanes, stage)
-            draw_contexts(world, lanes, (stage + 1) % world.stages)
-            count, owners, records = lanes.actions.size, turn.arrival_lanes, lanes.record
-            if post is not None:
-                wheel = post.wheel
-                carry(post, turn, lanes, stage == world.stages - 1)
-                count, owners, records = wheel.counters[ARRIVED], wheel.arrival_lanes, wheel.arrivals
-            add(turn.rewards, meter.reward)
-            if keeper.reward_weights.size:
-                keep(keeper, lanes, count, owners, records)
+                call_at(choose_at, (turn, meter, keeper, group))
+            room = call_at(respond_at, (world, lanes, post, turn, meter, keeper, stage))
             update(state, turn)
+        if not room:
+            return done + 1
     return rounds
