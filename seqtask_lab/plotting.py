@@ -63,6 +63,8 @@ def scale(panel: Axes, which: str, values: Any, spread: float = 30) -> None:
         if positive.max() < 30 * positive.min() and axis.get_scale() == "log":
             axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         axis.set_minor_locator(ticker.NullLocator())
+    if axis.get_scale() == "linear" and (values % 1 == 0).all():
+        axis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=(1, 2, 5, 10)))
     axis.set_major_formatter(ticker.FuncFormatter(_number))
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 
 
 @contextlib.contextmanager
-def progress_bar(label: str, total: int, shown: bool) -> Iterator[Callable[[int], None]]:
-    """Yields a function that any thread may call with the work it has done."""
-    if not shown:
+def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function that any thread may call with the work it has done. Without a label, no bar shows."""
+    if not label:
         yield lambda done: None
         return
     from rich.console import Console

@@ -66,7 +66,7 @@ def _print_summary(summary: Any) -> None:
 
 def list_studies(json: Json = False) -> None:
     """List the bundled studies."""
-    titles = {name: studies.title(name) for name in studies.names()}
+    titles = {name: studies.experiment(name)["title"] for name in studies.names()}
     if json:
         output.as_json({"studies": [{"name": name, "title": title} for name, title in titles.items()]})
     else:
@@ -75,13 +75,11 @@ def list_studies(json: Json = False) -> None:
 
 def show(study: Annotated[str, Argument(help="A name from seqtask list.")], json: Json = False) -> None:
     """Print a study's experiment file, to copy and edit."""
-    import tomllib
-
     from seqtask_envs import checks
 
     text = studies.path(checks.choice("study", study, studies.names())).read_text("utf-8")
     if json:
-        output.as_json({"name": study, "experiment": tomllib.loads(text), "text": text})
+        output.as_json({"name": study, "experiment": studies.experiment(study), "text": text})
     else:
         print(text, end="")
 

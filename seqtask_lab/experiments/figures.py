@@ -1,11 +1,14 @@
 """The figures of a result, drawn from its summary."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from seqtask_envs import checks
 from seqtask_lab import plotting
 from seqtask_lab.experiments.result import SUMMARY_COLUMNS
 
@@ -13,23 +16,36 @@ MOST_PANELS, _PANELS_IN_A_ROW = 12, 3
 _LATER = ("robust_simple_regret", "worst_case_simple_regret", "simple_regret")
 
 
-def figures(summary: pd.DataFrame, title: str, bounds: list[dict[str, Any]]) -> dict[str, Figure]:
-    labels = [name for name in summary if name not in SUMMARY_COLUMNS]
+def figures(
+    summary: pd.DataFrame, title: str, bounds: list[dict[str, Any]], names: Sequence[str]
+) -> dict[str, Figure]:
+    labels = _independent(summary, [name for name in summary if name not in SUMMARY_COLUMNS])
     present = set(summary["metric"])
     metrics = ["cumulative_regret" if "cumulative_regret" in present else "cumulative_reward"]
     metrics += [metric for metric in _LATER if metric in present][:1]
     rows = summary[summary["metric"].isin(metrics)]
     last = rows[rows["step"] == rows.groupby(["agent", *labels])["step"].transform("max")]
     note = f"Simulated. Means of {summary['replicates'].iloc[0]:,} replicates, ± 2 standard errors."
-    drawn = {"regret": _curves(rows, metrics, labels, "step", bounds)}
-    numeric = [name for name in labels if summary[name].dtype.kind in "if" and summary[name].nunique() > 1]
-    if numeric:
-        drawn["sweep"] = _curves(
-            last, metrics, [name for name in labels if name != numeric[-1]], numeric[-1], []
-        )
+    painters = {"regret": partial(_curves, rows, metrics, labels, "step", bounds)}
+    if numeric := [
+        name for name in labels if summary[name].dtype.kind in "if" and summary[name].nunique() > 1
+    ]:
+        others = [name for name in labels if name != numeric[-1]]
+        painters["sweep"] = partial(_curves, last, metrics, others, numeric[-1], [])
     if len(metrics) > 1 and _many_points(last, labels):
-        drawn["frontier"] = _frontier(last, metrics, labels)
-    return {name: plotting.finish(figure, title, note) for name, figure in drawn.items()}
+        painters["frontier"] = partial(_frontier, last, metrics, labels)
+    if "task_regret" in present:
+        tasks = summary[summary["metric"] == "task_regret"]
+        tasks = tasks.assign(task=tasks.groupby(["agent", *labels]).cumcount() + 1)
+        painters["tasks"] = partial(_curves, tasks, ["task_regret"], labels, "task", [])
+    chosen = [checks.choice("figure", name, painters) for name in names or painters]
+    return {name: plotting.finish(painters[name](), title, note) for name in chosen}
+
+
+def _independent(summary: pd.DataFrame, labels: list[str]) -> list[str]:
+    """Of the columns that move together, the first."""
+    codes = {tuple(pd.factorize(summary[name])[0]): name for name in reversed(labels)}
+    return [name for name in labels if name in codes.values()]
 
 
 def _split(labels: list[str]) -> tuple[list[str], list[str]]:
@@ -49,7 +65,7 @@ def _names(rows: pd.DataFrame, columns: list[str]) -> pd.Series:
 
 
 def _keyword(path: str) -> str:
-    return path.split(".", 1 if path.startswith("env.") else 2)[-1]
+    return path.split(".", 1 if path.startswith("env.") else 2)[-1].replace(".", " ").replace("_", " ")
 
 
 def _value(value: Any) -> str:
@@ -113,7 +129,7 @@ def _curves(
                 bound = known[0] * np.log(np.maximum(steps, 2))
                 panel.plot(steps, bound, ":", color="0.35", label="C ln n, the asymptotic lower bound")
                 heights = np.append(heights, bound)
-            plotting.scale(panel, "x", part[x], spread=15)
+            plotting.scale(panel, "x", part[x], spread=np.inf if x == "task" else 15)
             plotting.scale(panel, "y", heights)
             panel.set(xlabel="Round" if x == "step" else _keyword(x), ylabel=_title(metric))
     return figure

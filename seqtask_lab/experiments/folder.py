@@ -23,7 +23,7 @@ from seqtask_lab import files
 
 FORMAT_VERSION = 1
 MANIFEST, SUMMARY, REPLICATES, CHUNKS = "manifest.json", "summary.csv", "replicates.parquet", "chunks"
-FIGURES = ("regret", "sweep", "frontier")
+FIGURES = ("regret", "sweep", "frontier", "tasks")
 _PRODUCTS = (SUMMARY, REPLICATES, *(f"{name}.{kind}" for name in FIGURES for kind in ("png", "pdf")))
 _CHUNK_NAME = re.compile(r"([0-9a-f]{16})-(\d+)-(\d+)\.chunk")
 _MAY_DIFFER = ("replicates", "title", "format_version")

@@ -40,11 +40,11 @@ class Result:
         """Every replicate's `value`, with `replicate` in place of the summary's statistics."""
         return self._replicates()
 
-    def figures(self) -> dict[str, Any]:
-        """Matplotlib figures by name: `regret`, and where they apply `sweep` and `frontier`."""
+    def figures(self, *names: str) -> dict[str, Any]:
+        """Matplotlib figures by name: `regret`, and where they apply `sweep`, `frontier` and `tasks`. By default all."""
         from seqtask_lab.experiments.figures import figures
 
-        return figures(self.summary, self.experiment.get("title", ""), self._bounds())
+        return figures(self.summary, self.experiment.get("title", ""), self._bounds(), names)
 
 
 def summarise(
@@ -73,13 +73,13 @@ def spread(summary: pd.DataFrame, values: Sequence[Floats]) -> pd.DataFrame:
     return frame
 
 
-def save(result: Result, folder: folders.Folder, manifest: dict[str, Any]) -> None:
+def save(result: Result, folder: folders.Folder, manifest: dict[str, Any], draw: bool) -> None:
     from seqtask_lab.plotting import save_figure
 
     files.write_csv(folder.path / folders.SUMMARY, result.summary)
     with files.atomically(folder.path / folders.REPLICATES) as partial:
         result.replicates.to_parquet(partial, index=False)
-    for name, figure in result.figures().items():
+    for name, figure in result.figures().items() if draw else ():
         for kind in ("png", "pdf"):
             save_figure(figure, folder.path / f"{name}.{kind}")
     texts = list(result.summary.select_dtypes(exclude=["number", "bool"]))

@@ -45,25 +45,39 @@ def run(
         overwrite: Replace what `out` holds.
         progress: Show a bar on standard error.
     """
-    workers = chunks.cores() if workers is None else checks.integer("workers", workers, 1, MAX_WORKERS)
     if scheduler is not None and client is not None:
         raise InputError("give a scheduler or a client, not both")
-    design, remote = Design(experiment), scheduler if client is None else client
-    _refuse_too_large(design, workers if remote is None else 0, None if out is None else Path(out))
+    remote = scheduler if client is None else client
+    return execute(experiment, workers, out, remote, overwrite, "Simulating" if progress else "", draw=True)
+
+
+def execute(
+    experiment: Source,
+    workers: int | None,
+    out: files.PathLike | None,
+    scheduler: Any,
+    overwrite: bool,
+    label: str,
+    draw: bool,
+) -> result.Result:
+    """`run`, with the label of its progress bar, if any, and a choice of whether to save figures."""
+    workers = chunks.cores() if workers is None else checks.integer("workers", workers, 1, MAX_WORKERS)
+    design = Design(experiment)
+    _refuse_too_large(design, workers if scheduler is None else 0, None if out is None else Path(out))
     with contextlib.ExitStack() as stack:
-        client = None if remote is None else stack.enter_context(cluster.connected(remote))
+        client = None if scheduler is None else stack.enter_context(cluster.connected(scheduler))
         if out is None:
-            return _tabulate(design, _compute(design, None, client, workers, progress))
+            return _tabulate(design, _compute(design, None, client, workers, label))
         stack.enter_context(locked(Path(out)))
         manifest = new_manifest(design.resolved, design.surroundings.digests)
         folder = Folder(Path(out), manifest, overwrite)
-        finished = _tabulate(design, _compute(design, folder, client, workers, progress))
-        result.save(finished, folder, manifest)
+        finished = _tabulate(design, _compute(design, folder, client, workers, label))
+        result.save(finished, folder, manifest, draw)
         return finished
 
 
 def _compute(
-    design: Design, folder: Folder | None, client: Any, workers: int, progress: bool
+    design: Design, folder: Folder | None, client: Any, workers: int, label: str
 ) -> dict[str, Floats]:
     """Each job's values `[replicate][column]`."""
     jobs, count = design.jobs, design.experiment.replicates
@@ -81,8 +95,9 @@ def _compute(
 
     steps = sum(int(missing[key].sum()) * job.rounds for key, job in jobs.items())
     reused = sum(int((~mask).sum()) for mask in missing.values())
-    label = f"Simulating (reusing {reused:,} of {count * len(jobs):,} runs)" if reused else "Simulating"
-    with progress_bar(label, steps, progress) as tick:
+    if label and reused:
+        label += f" (reusing {reused:,} of {count * len(jobs):,} runs)"
+    with progress_bar(label, steps) as tick:
         if client is None:
             chunks.run_here(jobs, chunks.cut(jobs, missing, workers), workers, collect, tick)
         else:

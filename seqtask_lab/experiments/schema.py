@@ -33,7 +33,10 @@ Checkpoints = Annotated[
 
 
 class Case(BaseModel):
-    """Parts that replace the experiment's own. `env` is merged into it, unless it has another id."""
+    """Parts that replace the experiment's own. `env` is merged into it, unless it has another id.
+
+    `set` gives single keywords by their paths, as a sweep does.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
@@ -42,6 +45,7 @@ class Case(BaseModel):
     wrappers: list[Table] | None = None
     agents: list[Table] | None = None
     checkpoints: Checkpoints | None = None
+    set: Table = {}
 
 
 class Experiment(BaseModel):

@@ -32,7 +32,7 @@ class Setting:
 
 
 def expand(experiment: Experiment) -> list[Setting]:
-    axes = dict(_axes(experiment.sweep, ""))
+    axes = dict(itertools.starmap(_axis, _flat(experiment.sweep, "")))
     cases = experiment.cases or [Case(name="")]
     if (count := len(cases) * math.prod(map(len, axes.values()))) > MAX_SETTINGS:
         raise InputError(f"sweep: {count:,} settings are too many; the limit is {MAX_SETTINGS:,}")
@@ -49,8 +49,15 @@ def expand(experiment: Experiment) -> list[Setting]:
             "agents": experiment.agents if case.agents is None else case.agents,
         }
         labels = {"case": case.name} if experiment.cases else {}
-        for path, value in zip(axes, values, strict=True):
-            parts = _assign(parts, path.split("."), value, path)
+        swept = {
+            path: value
+            for paths, row in zip(axes, values, strict=True)
+            for path, value in zip(paths, row, strict=True)
+        }
+        for path, value in dict(_flat(case.set, "")).items():
+            parts = _assign(parts, _keys("set", path), value, f"set.{path}")
+        for path, value in swept.items():
+            parts = _assign(parts, _keys("sweep", path), value, f"sweep.{path}")
             labels[path] = value if isinstance(value, str | int | float) else json.dumps(value, default=str)
         settings.append(Setting(labels, **parts, checkpoints=case.checkpoints or experiment.checkpoints))
     return settings
@@ -64,39 +71,51 @@ def refuse_repeats(field: str, what: str, values: list[Any]) -> None:
         seen.add(repr(value))
 
 
-def _axes(table: Table, prefix: str) -> Iterator[tuple[str, list[Any]]]:
+def _flat(table: Table, prefix: str) -> Iterator[tuple[str, Any]]:
     """TOML reads an unquoted `env.horizon` as nested tables, so both forms are taken."""
-    for key, values in table.items():
-        path = f"{prefix}{key}"
-        if isinstance(values, dict):
-            yield from _axes(values, path + ".")
-            continue
-        if not isinstance(values, list) or not values:
-            raise InputError(f"sweep.{path} must be a non-empty list of values, not {checks.brief(values)}")
-        root = checks.choice(f"sweep.{path}", path.split(".")[0], ("env", "wrappers", "agents"))
-        if path.count(".") < (1 if root == "env" else 2):
-            raise InputError(f"sweep.{path} must name a keyword, as env.horizon and agents.0.alpha do")
-        refuse_repeats(f"sweep.{path}", "value", values)
-        yield path, values
+    for key, value in table.items():
+        if isinstance(value, dict) and "kind" not in value:
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
-def _assign(holder: Any, keys: list[str], value: Any, path: str) -> Any:
+def _axis(key: str, values: Any) -> tuple[tuple[str, ...], list[list[Any]]]:
+    """Paths and a row of values for each step. Paths that are joined by commas move together."""
+    paths = tuple(path.strip() for path in key.split(","))
+    if not isinstance(values, list) or not values:
+        raise InputError(f"sweep.{key} must be a non-empty list of values, not {checks.brief(values)}")
+    if len(values) <= MAX_SETTINGS:
+        refuse_repeats(f"sweep.{key}", "value", values)
+    if paths[1:] and not all(isinstance(row, list) and len(row) == len(paths) for row in values):
+        raise InputError(f"sweep.{key}: each value must be a list of {len(paths)}, one for each path")
+    return paths, values if paths[1:] else [[value] for value in values]
+
+
+def _keys(field: str, path: str) -> list[str]:
+    keys = path.split(".")
+    if len(keys) < (
+        2 if checks.choice(f"{field}.{path}", keys[0], ("env", "wrappers", "agents")) == "env" else 3
+    ):
+        raise InputError(f"{field}.{path} must name a keyword, as env.horizon and agents.0.alpha do")
+    return keys
+
+
+def _assign(holder: Any, keys: list[str], value: Any, field: str) -> Any:
     """A copy of `holder` with `value` at the end of `keys`. A list takes an index, a name or `*`."""
     if not keys:
         return value
     key, changed = keys[0], copy.copy(holder)
     if isinstance(holder, dict):
         if keys[1:] and key not in holder:
-            raise InputError(f"sweep.{path}: there is no table {key!r}; {checks.suggestion(key, holder)}")
-        changed[key] = _assign(holder.get(key), keys[1:], value, path)
+            raise InputError(f"{field}: there is no table {key!r}; {checks.suggestion(key, holder)}")
+        changed[key] = _assign(holder.get(key), keys[1:], value, field)
         return changed
     if not isinstance(holder, list):
-        raise InputError(f"sweep.{path}: {checks.brief(holder)} is not a table, so it has no {key!r}")
+        raise InputError(f"{field}: {checks.brief(holder)} is not a table, so it has no {key!r}")
     names = [item.get("name", item.get("kind")) if isinstance(item, dict) else None for item in holder]
     if not (places := [i for i, name in enumerate(names) if key in ("*", str(i), name)]):
-        raise InputError(
-            f"sweep.{path}: {key!r} is not *, a name, or an index from 0 of the {len(holder)} there"
-        )
+        raise InputError(f"{field}: {key!r} is not *, a name, or an index from 0 of the {len(holder)} there")
     for place in places:
-        changed[place] = _assign(holder[place], keys[1:], value, path)
+        changed[place] = _assign(holder[place], keys[1:], value, field)
     return changed

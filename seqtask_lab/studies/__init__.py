@@ -1,18 +1,46 @@
 """The bundled studies. Each is an experiment file here, and a module of the same name with its claims."""
 
+import importlib
 import tomllib
 from pathlib import Path
+from typing import Any
 
 _FOLDER = Path(__file__).parent
 
+SECTIONS = {
+    "The task changes (Xu, Zhang and Murphy, 2024)": (
+        "two-task",
+        "frontier",
+        "rates",
+        "regimes",
+        "shift",
+        "relu",
+        "relu-exploration",
+    ),
+    "Rewards arrive late and anonymous (Kang and Kumar, 2024)": (
+        "contamination",
+        "two-worlds",
+        "st2c-bandit",
+        "st2c-contextual",
+        "st2c-mdp",
+        "span-condition",
+    ),
+    "Both together": ("both-together",),
+}
+
 
 def names() -> list[str]:
-    return sorted(file.stem for file in _FOLDER.glob("*.toml"))
+    return [name for section in SECTIONS.values() for name in section]
 
 
 def path(name: str) -> Path:
     return _FOLDER / f"{name}.toml"
 
 
-def title(name: str) -> str:
-    return str(tomllib.loads(path(name).read_text("utf-8"))["title"])
+def experiment(name: str) -> dict[str, Any]:
+    return tomllib.loads(path(name).read_text("utf-8"))
+
+
+def analysis(name: str) -> Any:
+    """The module with the study's `claims` and `QUICK_REPLICATES`."""
+    return importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
