@@ -7,7 +7,8 @@ run: .venv/.run
 	$(BIN)/seqtask run two-task --out results/two-task
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto -m "not optimised"
+	$(BIN)/pytest -q -n auto -m optimised
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

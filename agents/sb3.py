@@ -1,7 +1,7 @@
 """Stable-Baselines3 models as agents, and their training as a log. It needs the `sb3` extra."""
 
 import io
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -69,11 +69,11 @@ class SB3Agent:
         learn: bool = False,
         total_timesteps: int = 100_000,
     ) -> None:
-        if not isinstance(model, tuple(_ALGORITHMS.values())) or not is_index(model.action_space):
+        if not isinstance(model, sb3.PPO | sb3.A2C | sb3.DQN) or not is_index(model.action_space):
             raise InputError(
                 f"model must be a PPO, A2C or DQN with Discrete actions, not {checks.brief(model)}"
             )
-        self.model: Any = model
+        model = self.model = cast(Any, model)
         self._deterministic, self._learns = (
             checks.flag("deterministic", deterministic),
             checks.flag("learn", learn),

@@ -14,5 +14,6 @@ def needing_sb3() -> Iterator[None]:
         yield
     except ImportError as error:
         raise MissingExtraError(
-            f'this needs Stable-Baselines3, from the extra seqtask[sb3]: in the seqtask checkout run pip install ".[sb3]" ({error})'
+            "this needs Stable-Baselines3, from the extra seqtask[sb3]: in the seqtask checkout run "
+            f'pip install ".[sb3]" ({error})'
         ) from error

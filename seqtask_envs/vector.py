@@ -149,7 +149,8 @@ class BanditVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
             )
         actions = checks.indices("actions", actions, self.num_envs, self._n_actions)
         rewards, truncated = np.zeros(self.num_envs), np.zeros(self.num_envs, bool)
-        infos, finals = [], []
+        infos: list[tuple[_Cohort, Info]] = []
+        finals: list[tuple[_Cohort, Info]] = []
         for cohort in self._cohorts:
             if cohort.ended:
                 infos.append((cohort, cohort.restart()))

@@ -25,7 +25,14 @@ _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 def styles(names: Iterable[Any]) -> dict[Any, dict[str, Any]]:
     looks = zip(itertools.cycle(itertools.product(_LINES, _COLOURS)), itertools.cycle(_MARKERS))
     return {
-        name: {"color": colour, "linestyle": line, "marker": marker, "markersize": 3.5, "linewidth": 1.4}
+        name: {
+            "color": colour,
+            "linestyle": line,
+            "marker": marker,
+            "markersize": 4.5,
+            "fillstyle": "none",
+            "linewidth": 1.4,
+        }
         for name, ((line, colour), marker) in zip(dict.fromkeys(names), looks, strict=False)
     }
 
@@ -60,7 +67,7 @@ def scale(panel: Axes, which: str, values: Any, spread: float = 30) -> None:
             threshold = 10 ** np.floor(np.log10(max(positive.min(), positive.max() * 1e-4)))
             getattr(panel, f"set_{which}scale")("symlog", linthresh=threshold, linscale=0.6)
             panel.set(**{f"{which}lim": (-0.3 * threshold, positive.max() * 1.5)})
-        if positive.max() < 30 * positive.min() and axis.get_scale() == "log":
+        if positive.max() < 100 * positive.min() and axis.get_scale() == "log":
             axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         axis.set_minor_locator(ticker.NullLocator())
     if axis.get_scale() == "linear" and (values % 1 == 0).all():

@@ -46,7 +46,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -
         grid.add_column(Text(_printable(title)), justify="left" if place < left else "right", overflow="fold")
     for row in rows:
         grid.add_row(*(Text(_printable(cell)) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 200).print(grid)
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    with console.capture() as drawn:
+        console.print(grid)
+    print(*(line.rstrip() for line in drawn.get().splitlines()), sep="\n")
 
 
 def paragraph(text: str, lead: str = "") -> None:

@@ -32,7 +32,7 @@ def _compress(groups: Ints, values: Floats, count: int) -> tuple[Ints, Floats, F
     places, size = groups * grid.size + below, count * grid.size + 1
     masses = np.bincount(places, 1 - share, size) + np.bincount(places + 1, share, size)
     used = np.flatnonzero(masses)
-    return used // grid.size, grid[used % grid.size], masses[used]
+    return used // grid.size, grid[used % grid.size], masses[used].astype(float)
 
 
 def lower_bounds(groups: Ints, values: Floats, count: int, delta: float) -> Floats:

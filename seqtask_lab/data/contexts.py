@@ -71,14 +71,15 @@ def read_contexts(
     specs = {key(name): spec for name, spec in bins.items()}
     if stray := [name for name in bins if key(name) not in map(key, names)]:
         raise InputError(f"bins: {stray[0]!r} is not one of the context columns")
-    codes, combinations = np.zeros(len(table), np.int64), [()]  # type: tuple[Ints, list[tuple[str, ...]]]
+    codes = np.zeros(len(table), np.int64)
+    combinations: list[tuple[str, ...]] = [()]
     for name in names:
         own, labels = _column(table, name, specs.get(key(name)))
         joint = codes * len(labels) + own
         seen = np.bincount(joint) > 0
         if seen.sum() > MAX_CONTEXTS:
             raise InputError(
-                f"the context columns make {seen.sum():,} contexts, and the limit is {MAX_CONTEXTS:,}; use fewer columns"
+                f"context: the columns make {seen.sum():,} contexts, and the limit is {MAX_CONTEXTS:,}; use fewer"
             )
         codes = (seen.cumsum() - 1)[joint]
         combinations = [

@@ -21,7 +21,9 @@ def fit(data: Observations, kind: str, bounds: tuple[float, float], **keywords: 
         raise InputError(f"the learner {kind} needs --propensity or --treatment-probability")
     chances = np.ones(rows) if data.propensities is None else data.propensities
     tallies = learner._tallies(task, 1)
-    propensities, rewards = (np.require(each, float, "CW") for each in (chances, data.rewards[0].values))
+    propensities, rewards = (
+        np.require(each, float, ["C", "W"]) for each in (chances, data.rewards[0].values)
+    )
     replay(tallies, data.contexts, data.actions, propensities, np.zeros((rows, 0)), np.arange(rows), rewards)
     return learner._policies(tallies, task)[0], learner._values(tallies, task)[0]
 

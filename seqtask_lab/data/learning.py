@@ -101,7 +101,7 @@ def _verdicts(data: Observations, estimates: Floats, low: Floats, high: Floats) 
     alone = data.shape[1] == 1
     return pd.DataFrame(
         {
-            "context": [data.describe(context) for context in contexts],
+            "context": [data.describe(context) for context in range(data.shape[0])],
             "rows": np.bincount(data.contexts),
             "best": labels[best],
             "estimate": estimates[contexts, best],

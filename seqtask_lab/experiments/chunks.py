@@ -2,10 +2,8 @@
 
 import itertools
 import math
-import os
-import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +11,7 @@ import numpy as np
 from seqtask_envs.arrays import Bools, Floats
 from seqtask_lab.experiments.job import Job
 from seqtask_lab.simulation.compiled_run import Tick
+from seqtask_lab.threads import Stopper
 
 _COMPILED_STEPS, _PYTHON_STEPS = 20_000_000, 50_000  # about half a second of work
 _MOST_BLOCKS, _FEWEST_LANES = 256, 16
@@ -25,10 +24,6 @@ class Chunk(NamedTuple):
 
 
 Collect = Callable[[Chunk, Floats], None]
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def cut(jobs: Mapping[str, Job], missing: Mapping[str, Bools], workers: int) -> Iterator[Chunk]:
@@ -49,24 +44,18 @@ def cut(jobs: Mapping[str, Job], missing: Mapping[str, Bools], workers: int) -> 
 def run_here(
     jobs: Mapping[str, Job], chunks: Iterator[Chunk], workers: int, collect: Collect, tick: Tick
 ) -> None:
-    """Threads suffice, since the compiled loop releases the GIL. An error or Ctrl-C stops them all."""
-    stopping = threading.Event()
+    stopper = Stopper()
 
     def heed(steps: int) -> None:
-        if stopping.is_set():
-            raise CancelledError
+        stopper.heed()
         tick(steps)
 
     running: dict[Future[Floats], Chunk] = {}
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            while True:
-                for chunk in itertools.islice(chunks, 2 * workers - len(running)):
-                    running[pool.submit(jobs[chunk.key].run, chunk.first, chunk.stop, heed)] = chunk
-                if not running:
-                    return
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    collect(running.pop(future), future.result())
-        finally:
-            stopping.set()
-            pool.shutdown(cancel_futures=True)
+    with stopper.pool(workers) as pool:
+        while True:
+            for chunk in itertools.islice(chunks, 2 * workers - len(running)):
+                running[pool.submit(jobs[chunk.key].run, chunk.first, chunk.stop, heed)] = chunk
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                collect(running.pop(future), future.result())

@@ -114,7 +114,8 @@ def run_on(
 
     # A task, unlike scattered data, is made again when the worker that held it is lost.
     packed = functools.cache(lambda key: client.submit(bytes, _pack(jobs[key], local_modules), pure=False))
-    running, finished = {}, distributed.as_completed(loop=client.loop)
+    running: dict[Any, Chunk] = {}
+    finished = distributed.as_completed(loop=client.loop)
     try:
         while True:
             for chunk in itertools.islice(chunks, _MOST_SUBMITTED - len(running)):

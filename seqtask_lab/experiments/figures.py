@@ -118,11 +118,11 @@ def _curves(
             part = setting[setting["metric"] == metric].sort_values(x, kind="stable")
             for name, line in part.groupby("line", sort=False):
                 plotting.band(panel, line[x], line["mean"], line["se"], name, looks[name])
-            heights, here = part["mean"].to_numpy(), setting.iloc[0]
+            heights, here = rows.loc[rows["metric"] == metric, "mean"].to_numpy(), setting.iloc[0]
             known = [
                 b["constant"]
                 for b in bounds
-                if all(str(b["labels"][p]) == str(here[p]) or b["labels"][p] == here[p] for p in panels)
+                if all(here[p] in (b["labels"][p], str(b["labels"][p])) for p in panels)
             ]
             if known and metric == "cumulative_regret":
                 steps = np.unique(part["step"])
@@ -131,7 +131,7 @@ def _curves(
                 heights = np.append(heights, bound)
             plotting.scale(panel, "x", part[x], spread=np.inf if x == "task" else 15)
             plotting.scale(panel, "y", heights)
-            panel.set(xlabel="Round" if x == "step" else _keyword(x), ylabel=_title(metric))
+            panel.set(xlabel="Round" if x == "step" else _keyword(x).capitalize(), ylabel=_title(metric))
     return figure
 
 
@@ -148,6 +148,6 @@ def _frontier(last: pd.DataFrame, metrics: list[str], labels: list[str]) -> Figu
                     now["mean"], later["mean"], **errors, label=" " + name, **looks[name] | {"markersize": 5}
                 )
         for axis, metric in zip("xy", metrics, strict=True):
-            plotting.scale(panel, axis, setting.loc[setting["metric"] == metric, "mean"], spread=5)
+            plotting.scale(panel, axis, last.loc[last["metric"] == metric, "mean"], spread=5)
         panel.set(xlabel=_title(metrics[0]), ylabel=_title(metrics[1]))
     return figure

@@ -53,7 +53,8 @@ class Job:
         bundled = runs_compiled(agent) and (learner is None or type(learner) in OFFLINE.values())
         self._course = course_of(env) if bundled else None
         self.compiled = self._course is not None
-        self._agent, self._learner = (agent, learner) if self.compiled else (None, None)
+        self._agent: Any = agent if self.compiled else None
+        self._learner: Any = learner if self.compiled else None
         self.board = Scoreboard(holder and holder.schedule, learner, checkpoints)
         self.lane_bytes = lane_bytes(
             env, self._agent, self.rounds, logged=not self.compiled and bool(learner)
@@ -65,7 +66,7 @@ class Job:
         seeds, blocks = replicate_seeds(self._seed, first, stop), []
         if self._course is not None:
             for start in range(0, seeds.size, self.lanes):
-                agent: Any = copy.deepcopy(self._agent, {id(task): task for task in self._agent._tasks})  # type: ignore[union-attr]
+                agent = copy.deepcopy(self._agent, {id(task): task for task in self._agent._tasks})
                 run = CompiledRun(self._course, agent, self._learner, seeds[start : start + self.lanes], tick)
                 blocks.append(self.board.measure(run))
             return np.concatenate(blocks)

@@ -41,7 +41,7 @@ class Result:
         return self._replicates()
 
     def figures(self, *names: str) -> dict[str, Any]:
-        """Matplotlib figures by name: `regret`, and where they apply `sweep`, `frontier` and `tasks`. By default all."""
+        """Matplotlib figures by name; by default `regret`, and those of `sweep`, `frontier` and `tasks` that apply."""
         from seqtask_lab.experiments.figures import figures
 
         return figures(self.summary, self.experiment.get("title", ""), self._bounds(), names)

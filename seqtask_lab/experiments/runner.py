@@ -18,7 +18,8 @@ from seqtask_lab.experiments.bounds import lower_bounds
 from seqtask_lab.experiments.design import Design
 from seqtask_lab.experiments.folder import CHUNKS, Folder, locked, new_manifest
 from seqtask_lab.experiments.schema import Source
-from seqtask_lab.progress import progress_bar
+from seqtask_lab.progress import Watch, progress_bar
+from seqtask_lab.threads import cores
 
 MAX_STEPS = 10**14
 MAX_WORKERS = 4096
@@ -48,7 +49,8 @@ def run(
     if scheduler is not None and client is not None:
         raise InputError("give a scheduler or a client, not both")
     remote = scheduler if client is None else client
-    return execute(experiment, workers, out, remote, overwrite, "Simulating" if progress else "", draw=True)
+    watch = functools.partial(progress_bar, "Simulating" if progress else "")
+    return execute(experiment, workers, out, remote, overwrite, watch, draw=True)
 
 
 def execute(
@@ -57,27 +59,27 @@ def execute(
     out: files.PathLike | None,
     scheduler: Any,
     overwrite: bool,
-    label: str,
+    watch: Watch,
     draw: bool,
 ) -> result.Result:
-    """`run`, with the label of its progress bar, if any, and a choice of whether to save figures."""
-    workers = chunks.cores() if workers is None else checks.integer("workers", workers, 1, MAX_WORKERS)
+    """`run`, with any watcher of its progress, and a choice of whether to save figures."""
+    workers = cores() if workers is None else checks.integer("workers", workers, 1, MAX_WORKERS)
     design = Design(experiment)
     _refuse_too_large(design, workers if scheduler is None else 0, None if out is None else Path(out))
     with contextlib.ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(cluster.connected(scheduler))
         if out is None:
-            return _tabulate(design, _compute(design, None, client, workers, label))
+            return _tabulate(design, _compute(design, None, client, workers, watch))
         stack.enter_context(locked(Path(out)))
         manifest = new_manifest(design.resolved, design.surroundings.digests)
         folder = Folder(Path(out), manifest, overwrite)
-        finished = _tabulate(design, _compute(design, folder, client, workers, label))
+        finished = _tabulate(design, _compute(design, folder, client, workers, watch))
         result.save(finished, folder, manifest, draw)
         return finished
 
 
 def _compute(
-    design: Design, folder: Folder | None, client: Any, workers: int, label: str
+    design: Design, folder: Folder | None, client: Any, workers: int, watch: Watch
 ) -> dict[str, Floats]:
     """Each job's values `[replicate][column]`."""
     jobs, count = design.jobs, design.experiment.replicates
@@ -94,10 +96,7 @@ def _compute(
             folder.save_chunk(chunk.key, chunk.first, found)
 
     steps = sum(int(missing[key].sum()) * job.rounds for key, job in jobs.items())
-    reused = sum(int((~mask).sum()) for mask in missing.values())
-    if label and reused:
-        label += f" (reusing {reused:,} of {count * len(jobs):,} runs)"
-    with progress_bar(label, steps) as tick:
+    with watch(steps, count * sum(job.rounds for job in jobs.values()) - steps) as tick:
         if client is None:
             chunks.run_here(jobs, chunks.cut(jobs, missing, workers), workers, collect, tick)
         else:

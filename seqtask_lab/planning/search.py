@@ -2,9 +2,7 @@
 
 import functools
 import math
-import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +12,9 @@ from seqtask_envs.arrays import sum_groups
 from seqtask_envs.problem import Problem
 from seqtask_envs.schedule import Schedule
 from seqtask_envs.streams import replicate_seeds
-from seqtask_lab.experiments.chunks import cores
 from seqtask_lab.planning.worlds import Worlds
 from seqtask_lab.simulation.compiled_run import CompiledRun, Course
+from seqtask_lab.threads import Stopper, cores
 
 MIXTURE, FLOOR = "uniform mixture", "count floor"
 _STEPS_PER_CANDIDATE = 12_000_000
@@ -52,17 +50,13 @@ class Search:
         values = sum_groups(weights * self._means, worlds.groups) / sum_groups(weights, worlds.groups)
         self._gaps = (values.max(axis=-1, keepdims=True) - values)[:, worlds.groups]
         self.trials: dict[tuple[str, float], Trial] = {}
-        self._stopping = threading.Event()
-
-    def _heed(self, steps: int) -> None:
-        if self._stopping.is_set():
-            raise CancelledError
+        self._stopper = Stopper()
 
     def _try(self, scheme: str, amount: float) -> Trial:
         base = UCB(self._task, scale=2 * self._worlds.sigma)  # UCB1's bonus is made for a noise of 1/2
         alpha, floor = (amount, 0) if scheme == MIXTURE else (0, int(amount))
         agent = MixedExploration(CountFloor(base, floor), alpha)  # one kind of agent, so one compilation
-        run = CompiledRun(self._course, agent, SampleMeanLearner(self._task), self._seeds, self._heed)
+        run = CompiledRun(self._course, agent, SampleMeanLearner(self._task), self._seeds, self._stopper.heed)
         run.vary(self._means)
         run.advance(self._horizon)
         now, simple = (
@@ -81,14 +75,10 @@ class Search:
 
     def run(self, scheme: str, amounts: Iterable[float]) -> None:
         new = [amount for amount in dict.fromkeys(amounts) if (scheme, amount) not in self.trials]
-        with ThreadPoolExecutor(cores()) as pool:
-            try:
-                self.trials |= {
-                    (scheme, t.amount): t for t in pool.map(functools.partial(self._try, scheme), new)
-                }
-            except BaseException:
-                self._stopping.set()
-                raise
+        with self._stopper.pool(cores()) as pool:
+            self.trials |= {
+                (scheme, t.amount): t for t in pool.map(functools.partial(self._try, scheme), new)
+            }
 
     def best(
         self, scheme: str, least: float, most: float, tidy: Callable[[float], float], *also: float

@@ -62,7 +62,9 @@ class Scoreboard:
         self._checkpoints = checkpoints
         self._task_ends: list[int] = []
         metrics = ["cumulative_reward"] if schedule is None else ["cumulative_regret", "cumulative_reward"]
-        self._deploy_horizon, self._radius, self._later = 0, None, None
+        self._deploy_horizon = 0
+        self._radius: float | None = None
+        self._later: Scorer | None = None
         if schedule is not None:
             if starts := [start for start in schedule.starts if 0 < start < checkpoints[-1]]:
                 self._task_ends = [*starts, checkpoints[-1]]

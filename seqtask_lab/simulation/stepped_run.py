@@ -54,7 +54,7 @@ class SteppedRun:
         self.reward[0] += reward
         if ended := terminated or truncated:
             self._observation = self._env.reset()[0]
-        return action, reward, ended, info
+        return action, float(reward), ended, info
 
     def _round(self) -> None:
         schedule = self._schedule

@@ -32,7 +32,7 @@ def claims(data: Evidence) -> Iterator[Claim]:
     yield Claim(
         "Theorem 1: halving the worst-case simple regret costs four times the cumulative regret",
         "A log-log slope of −0.5 ± 0.05",
-        str(trend),
+        f"slope: {trend}",
         trend.within(-0.55, -0.45),
         "frontier",
     )

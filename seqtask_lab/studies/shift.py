@@ -12,7 +12,7 @@ def claims(data: Evidence) -> Iterator[Claim]:
     greedy, robust = (mean(data(LATER, agent, alpha=1)) for agent in ("greedy learner", ROBUST))
     yield Claim(
         "Proposition 2: when the shift can exceed the gap, the best policy is random and not greedy",
-        "With ample data the greedy policy's robust simple regret stays at 1/4 − 5/24 = 0.0417; the robust one's is under 0.002",
+        "With ample data, robust simple regret is 1/4 − 5/24 = 0.0417 if greedy, and under 0.002 if robust",
         listed({"greedy": greedy, "robust": robust}),
         greedy.within(0.0416, 0.0418) and robust.below(0.002),
         "frontier",
