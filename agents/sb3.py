@@ -181,6 +181,8 @@ def from_table(
                 f"settings must be a table of {algorithm}'s keywords, not {checks.brief(settings)}"
             )
         keywords = {"device": "cpu", **(settings or {}), "seed": seed}
+        if isinstance(keywords.get("train_freq"), list):  # a file has no tuples
+            keywords["train_freq"] = tuple(keywords["train_freq"])
         model = checks.call("settings", make, keywords.pop("policy", "MlpPolicy"), _Spaces(task), **keywords)
         return SB3Agent(model, deterministic, seed, learn=True, total_timesteps=task.horizon or 100_000)
     if settings is not None:

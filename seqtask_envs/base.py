@@ -1,5 +1,6 @@
 """The Gymnasium env that every id is made from."""
 
+import dataclasses
 import inspect
 from collections.abc import Iterable
 from typing import Any, Self
@@ -27,7 +28,21 @@ def told(tasks: Iterable[Task], delay: DelayModel | None) -> tuple[Task, ...]:
     return tuple(task.replace(delay=delay.stated, feedback=delay.mode) for task in tasks)
 
 
-class BanditEnv(gym.Env[int, int]):
+class PlainSpec:
+    """Keeps the keywords of an env's spec as plain data, so that arrays and delay laws survive `to_json`."""
+
+    _spec: Any = None
+
+    @property
+    def spec(self) -> Any:
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: Any) -> None:
+        self._spec = spec and dataclasses.replace(spec, kwargs=checks.plain(spec.kwargs))
+
+
+class BanditEnv(PlainSpec, gym.Env[int, int]):
     """A schedule of tasks on a hidden problem, with exact scoring.
 
     Observation:

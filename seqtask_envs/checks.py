@@ -4,6 +4,7 @@ import difflib
 import inspect
 import math
 import operator
+import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Real
 from typing import Any, TypeVar
@@ -176,6 +177,10 @@ def by_kind(field: str, spec: object, kinds: Mapping[str, T]) -> tuple[T, dict[s
 
 def plain(value: Any) -> Any:
     """The same value in lists, dicts and Python numbers, as JSON and Gymnasium specs need."""
+    if isinstance(value, type) or hasattr(value, "columns"):  # a DataFrame would lose its header
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if hasattr(value, "to_dict") and not hasattr(value, "to_numpy"):
         return value.to_dict()
     if isinstance(value, Mapping):

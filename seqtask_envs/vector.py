@@ -13,7 +13,7 @@ from gymnasium.vector.utils import batch_space
 from seqtask_envs import ENVS, checks, rendering
 from seqtask_envs.arrays import Bools, Ints
 from seqtask_envs.arrivals import describe_lanes
-from seqtask_envs.base import BanditEnv, told
+from seqtask_envs.base import BanditEnv, PlainSpec, told
 from seqtask_envs.checks import InputError
 from seqtask_envs.delays.line import DelayModel
 from seqtask_envs.engine import Engine
@@ -60,7 +60,7 @@ def seed_list(seed: Any, count: int) -> list[int | None]:
     return list(seed)
 
 
-class BanditVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
+class BanditVectorEnv(PlainSpec, gym.vector.VectorEnv[Any, Any, Any]):
     """
     Args:
         autoreset_mode: Gymnasium's `"NextStep"`, `"SameStep"` or `"Disabled"`.

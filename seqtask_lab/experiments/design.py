@@ -59,7 +59,7 @@ class Design:
 
         def name(value: Any) -> str:
             described = self.surroundings.describe(value)
-            return described if ":" in described or not callable(value) else f"{described}@{id(value)}"
+            return described if ":" in described else f"{described}@{id(value)}"
 
         return hashlib.sha256(json.dumps(parts, sort_keys=True, default=name).encode()).hexdigest()[:16]
 

@@ -79,8 +79,6 @@ class Surroundings:
         """The name of a Python object. One that its module's text does not fix never matches another."""
         module = sys.modules.get(getattr(value, "__module__", None) or "")
         name, source = getattr(value, "__qualname__", type(value).__name__), getattr(module, "__file__", None)
-        if isinstance(value, Path):
-            return str(value)
         if module is None or source is None or getattr(module, name, None) is not value:
             self.digests.setdefault(f"the Python object {name}", uuid.uuid4().hex)
             return name
