@@ -1,0 +1,60 @@
+"""Whole commands, in fresh processes."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from measure import at_most, in_a_process, race
+from pyarrow import csv
+
+SMALL = 'replicates = 100\nenv = {id = "TwoTaskBandit-v0", horizon = 1000}\nagents = [{kind = "ucb"}]\n'
+
+
+def _seqtask(*arguments, **environment):
+    start, command = time.perf_counter(), [sys.executable, "-m", "seqtask_lab", *map(str, arguments)]
+    subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
+    return time.perf_counter() - start
+
+
+def start_up():
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder) / "small.toml").write_text(SMALL)
+        times, _ = race(help=lambda: _seqtask("--help"), run=lambda: _seqtask("run", file, "--out", Path(folder) / uuid.uuid4().hex))
+    yield at_most("seconds for seqtask --help", times["help"], 0.5)
+    yield at_most("seconds for a second small run, figures included", times["run"], 3)
+
+
+def cold():
+    """Each with an empty compile cache."""
+    commands = {
+        "run two-task --out {}": 45,
+        "plan --horizon 100000 --deploy-horizon 1000000 --gap 0.05 --sigma 0.5": 30,
+        "reproduce --quick --out {}": 90,
+        "reproduce --out {}": 600,
+    }
+    for command, limit in commands.items():
+        with tempfile.TemporaryDirectory() as folder:
+            seconds = _seqtask(*(word.format(f"{folder}/out") for word in command.split()), NUMBA_CACHE_DIR=folder)
+        yield at_most(f"seconds for {command.split(' --out')[0].split(' --horizon')[0]}, compilation included", seconds, limit)
+
+
+def large_logs():
+    measured, random = [], np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        log, policy = Path(folder) / "log.csv", Path(folder) / "policy.csv"
+        policy.write_text("site,arm,probability\n" + "".join(f"site {i},{i % 5},1\n" for i in range(20)))
+        for rows in (1_000_000, 10_000_000):
+            sites = pa.array([f"site {i}" for i in range(20)]).take(random.integers(20, size=rows))
+            numbers = {"arm": random.integers(5, size=rows), "p": random.uniform(0.19, 0.21, rows), "y": random.random(rows)}
+            csv.write_csv(pa.table({"site": sites, **numbers}), log)
+            call = f"seqtask_lab.evaluate({str(log)!r}, {str(policy)!r}, context='site', action='arm', reward='y', propensity='p')"
+            measured.append(min(in_a_process(f"import seqtask_lab; {call}") for _ in range(2)))
+    yield at_most("seconds to evaluate a CSV of 10 million rows", measured[1][0], 60)
+    yield at_most("GB to evaluate it", measured[1][1] / 1e9, 4)
+    yield at_most("its time / that of 1 million rows", measured[1][0] / measured[0][0], 11)

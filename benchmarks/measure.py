@@ -1,0 +1,43 @@
+"""Timing on a machine whose speed drifts: rivals take turns, and each keeps its best time."""
+
+import json
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+ROUNDS = 5
+
+
+class Row(NamedTuple):
+    name: str
+    value: float
+    target: str = ""
+    met: bool = True
+
+
+def at_least(name, value, target):
+    return Row(name, value, f">= {target}", value >= target)
+
+
+def at_most(name, value, target):
+    return Row(name, value, f"<= {target}", value <= target)
+
+
+def race(rounds=ROUNDS, **runs):
+    """Each function's least time and its answer. The first call, which may compile, is not timed."""
+    answers, times = {name: run() for name, run in runs.items()}, dict.fromkeys(runs, float("inf"))
+    for _ in range(rounds):
+        for name, run in runs.items():
+            start = time.perf_counter()
+            run()
+            times[name] = min(times[name], time.perf_counter() - start)
+    return times, answers
+
+
+def in_a_process(code):
+    """The seconds that `code` takes in a fresh interpreter, and the peak of its memory in bytes."""
+    report = "print([line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')][0])"
+    start = time.perf_counter()
+    done = subprocess.run([sys.executable, "-c", f"{code}\n{report}"], check=True, capture_output=True, text=True)
+    return time.perf_counter() - start, 1024 * json.loads(done.stdout.splitlines()[-1])

@@ -1,0 +1,69 @@
+"""The compiled simulator, through `seqtask_lab.run` with all its bookkeeping."""
+
+from functools import partial
+
+import numpy as np
+from baselines import mabwiser_ucb, numpy_batch, river_ucb
+from measure import Row, at_least, at_most, in_a_process, race
+
+import seqtask_lab
+
+HORIZON, REPLICATES = 10_000, 1000
+ARMS = {2: np.array([0.4, 0.6]), 10: np.linspace(0.05, 0.95, 10)}
+
+
+def ucb(arms=2, horizon=HORIZON, replicates=REPLICATES):
+    env = {"id": "DelayedBandit-v0", "means": ARMS[arms].tolist(), "delay": 0, "horizon": horizon}
+    return {"env": env, "agents": [{"kind": "ucb"}], "replicates": replicates}
+
+
+def latin(mean, horizon=HORIZON, replicates=REPLICATES):
+    env = {"id": "StructuredBandit-v0", "delay": {"kind": "geometric", "mean": mean}, "horizon": horizon}
+    return {"env": env, "agents": [{"kind": "restarting_st2c"}], "replicates": replicates}
+
+
+def runner(experiment, workers=1):
+    return partial(seqtask_lab.run, experiment, workers)
+
+
+def rivals():
+    counts = {"seqtask": REPLICATES, "NumPy": REPLICATES, "River": 10, "MABWiser": 1}
+    for arms, means in ARMS.items():
+        times, answers = race(
+            3,
+            seqtask=runner(ucb(arms)),
+            NumPy=partial(numpy_batch, means, HORIZON, counts["NumPy"]),
+            River=partial(river_ucb, means, HORIZON, counts["River"]),
+            MABWiser=partial(mabwiser_ucb, means, HORIZON, counts["MABWiser"]),
+        )
+        rates = {name: counts[name] * HORIZON / seconds for name, seconds in times.items()}
+        ours = answers.pop("seqtask").replicates.query(f"metric == 'cumulative_regret' and step == {HORIZON}")["value"]
+        yield Row(f"{arms} arms: million steps a second, one core", rates["seqtask"] / 1e6)
+        yield at_least(f"{arms} arms: speed / NumPy batch", rates["seqtask"] / rates["NumPy"], 2)
+        yield at_least(f"{arms} arms: speed / River", rates["seqtask"] / rates["River"], 250)
+        yield Row(f"{arms} arms: speed / MABWiser", rates["seqtask"] / rates["MABWiser"])
+        errors = [abs(r.mean() - ours.mean()) / ours.std() / np.sqrt(1 / r.size + 1 / ours.size) for r in answers.values()]
+        yield at_most(f"{arms} arms: standard errors between regrets (ours {ours.mean():.1f})", max(errors), 4)
+
+
+def cores():
+    for arms in ARMS:
+        times, _ = race(15, one=runner(ucb(arms)), two=runner(ucb(arms), 2))
+        yield at_least(f"{arms} arms: two cores / one", times["one"] / times["two"], 1.7)
+
+
+def delays():
+    times, _ = race(ucb=runner(ucb()), st2c=runner(latin(50)))
+    yield at_least("RestartingST2C under delay / 2-arm UCB", times["ucb"] / times["st2c"], 0.3)
+    times, _ = race(3, few=runner(latin(50, replicates=500)), many=runner(latin(200, replicates=500)))
+    yield Row("time with 100,000 rewards in flight in a block / 25,000", times["many"] / times["few"])
+    times, _ = race(2, **{str(mean): runner(latin(mean, 1_000_000, 16)) for mean in (50, 100_000)})
+    yield Row("time with 100,000 rewards in flight in each replicate / 50", times["100000"] / times["50"])
+
+
+def scaling():
+    times, _ = race(base=runner(ucb()), long=runner(ucb(horizon=10 * HORIZON)), wide=runner(ucb(replicates=10 * REPLICATES)))
+    yield at_most("time for 10 times the horizon", times["long"] / times["base"], 11)
+    yield at_most("time for 10 times the replicates", times["wide"] / times["base"], 11)
+    peaks = [in_a_process(f"import seqtask_lab; seqtask_lab.run({ucb(horizon=h)}, 1)")[1] for h in (100_000, 1_000_000)]
+    yield at_most("memory for 10 times the horizon", peaks[1] / peaks[0], 1.02)
