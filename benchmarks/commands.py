@@ -25,7 +25,10 @@ def _seqtask(*arguments, **environment):
 def start_up():
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder) / "small.toml").write_text(SMALL)
-        times, _ = race(help=lambda: _seqtask("--help"), run=lambda: _seqtask("run", file, "--out", Path(folder) / uuid.uuid4().hex))
+        times, _ = race(
+            help=lambda: _seqtask("--help"),
+            run=lambda: _seqtask("run", file, "--out", Path(folder) / uuid.uuid4().hex),
+        )
     yield at_most("seconds for seqtask --help", times["help"], 0.5)
     yield at_most("seconds for a second small run, figures included", times["run"], 3)
 
@@ -40,8 +43,14 @@ def cold():
     }
     for command, limit in commands.items():
         with tempfile.TemporaryDirectory() as folder:
-            seconds = _seqtask(*(word.format(f"{folder}/out") for word in command.split()), NUMBA_CACHE_DIR=folder)
-        yield at_most(f"seconds for {command.split(' --out')[0].split(' --horizon')[0]}, compilation included", seconds, limit)
+            seconds = _seqtask(
+                *(word.format(f"{folder}/out") for word in command.split()), NUMBA_CACHE_DIR=folder
+            )
+        yield at_most(
+            f"seconds for {command.split(' --out')[0].split(' --horizon')[0]}, compilation included",
+            seconds,
+            limit,
+        )
 
 
 def large_logs():
@@ -51,7 +60,11 @@ def large_logs():
         policy.write_text("site,arm,probability\n" + "".join(f"site {i},{i % 5},1\n" for i in range(20)))
         for rows in (1_000_000, 10_000_000):
             sites = pa.array([f"site {i}" for i in range(20)]).take(random.integers(20, size=rows))
-            numbers = {"arm": random.integers(5, size=rows), "p": random.uniform(0.19, 0.21, rows), "y": random.random(rows)}
+            numbers = {
+                "arm": random.integers(5, size=rows),
+                "p": random.uniform(0.19, 0.21, rows),
+                "y": random.random(rows),
+            }
             csv.write_csv(pa.table({"site": sites, **numbers}), log)
             call = f"seqtask_lab.evaluate({str(log)!r}, {str(policy)!r}, context='site', action='arm', reward='y', propensity='p')"
             measured.append(min(in_a_process(f"import seqtask_lab; {call}") for _ in range(2)))

@@ -39,5 +39,7 @@ def in_a_process(code):
     """The seconds that `code` takes in a fresh interpreter, and the peak of its memory in bytes."""
     report = "print([line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')][0])"
     start = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", f"{code}\n{report}"], check=True, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", f"{code}\n{report}"], check=True, capture_output=True, text=True
+    )
     return time.perf_counter() - start, 1024 * json.loads(done.stdout.splitlines()[-1])

@@ -17,9 +17,13 @@ def ucb(arms=2, horizon=HORIZON, replicates=REPLICATES):
     return {"env": env, "agents": [{"kind": "ucb"}], "replicates": replicates}
 
 
-def latin(mean, horizon=HORIZON, replicates=REPLICATES):
-    env = {"id": "StructuredBandit-v0", "delay": {"kind": "geometric", "mean": mean}, "horizon": horizon}
+def latin(delay, horizon=HORIZON, replicates=REPLICATES):
+    env = {"id": "StructuredBandit-v0", "delay": delay, "horizon": horizon}
     return {"env": env, "agents": [{"kind": "restarting_st2c"}], "replicates": replicates}
+
+
+def geometric(mean):
+    return {"kind": "geometric", "mean": mean}
 
 
 def runner(experiment, workers=1):
@@ -37,13 +41,20 @@ def rivals():
             MABWiser=partial(mabwiser_ucb, means, HORIZON, counts["MABWiser"]),
         )
         rates = {name: counts[name] * HORIZON / seconds for name, seconds in times.items()}
-        ours = answers.pop("seqtask").replicates.query(f"metric == 'cumulative_regret' and step == {HORIZON}")["value"]
+        ours = answers.pop("seqtask").replicates.query(
+            f"metric == 'cumulative_regret' and step == {HORIZON}"
+        )["value"]
         yield Row(f"{arms} arms: million steps a second, one core", rates["seqtask"] / 1e6)
         yield at_least(f"{arms} arms: speed / NumPy batch", rates["seqtask"] / rates["NumPy"], 2)
         yield at_least(f"{arms} arms: speed / River", rates["seqtask"] / rates["River"], 250)
         yield Row(f"{arms} arms: speed / MABWiser", rates["seqtask"] / rates["MABWiser"])
-        errors = [abs(r.mean() - ours.mean()) / ours.std() / np.sqrt(1 / r.size + 1 / ours.size) for r in answers.values()]
-        yield at_most(f"{arms} arms: standard errors between regrets (ours {ours.mean():.1f})", max(errors), 4)
+        errors = [
+            abs(r.mean() - ours.mean()) / ours.std() / np.sqrt(1 / r.size + 1 / ours.size)
+            for r in answers.values()
+        ]
+        yield at_most(
+            f"{arms} arms: standard errors between regrets (ours {ours.mean():.1f})", max(errors), 4
+        )
 
 
 def cores():
@@ -53,17 +64,28 @@ def cores():
 
 
 def delays():
-    times, _ = race(ucb=runner(ucb()), st2c=runner(latin(50)))
+    times, _ = race(ucb=runner(ucb()), st2c=runner(latin(geometric(50))))
     yield at_least("RestartingST2C under delay / 2-arm UCB", times["ucb"] / times["st2c"], 0.3)
-    times, _ = race(3, few=runner(latin(50, replicates=500)), many=runner(latin(200, replicates=500)))
-    yield Row("time with 100,000 rewards in flight in a block / 25,000", times["many"] / times["few"])
-    times, _ = race(2, **{str(mean): runner(latin(mean, 1_000_000, 16)) for mean in (50, 100_000)})
-    yield Row("time with 100,000 rewards in flight in each replicate / 50", times["100000"] / times["50"])
+    # A fixed delay reads and writes the queue in order, and a geometric one at random, so it misses the cache.
+    for name, law in (("fixed", int), ("geometric", geometric)):
+        few, many = (runner(latin(law(mean), 1_000_000, 32)) for mean in (50, 100_000))
+        times, _ = race(2, few=few, many=many)
+        yield Row(
+            f"time with 100,000 rewards in flight in each replicate / 50, {name}",
+            times["many"] / times["few"],
+        )
 
 
 def scaling():
-    times, _ = race(base=runner(ucb()), long=runner(ucb(horizon=10 * HORIZON)), wide=runner(ucb(replicates=10 * REPLICATES)))
+    times, _ = race(
+        base=runner(ucb()),
+        long=runner(ucb(horizon=10 * HORIZON)),
+        wide=runner(ucb(replicates=10 * REPLICATES)),
+    )
     yield at_most("time for 10 times the horizon", times["long"] / times["base"], 11)
     yield at_most("time for 10 times the replicates", times["wide"] / times["base"], 11)
-    peaks = [in_a_process(f"import seqtask_lab; seqtask_lab.run({ucb(horizon=h)}, 1)")[1] for h in (100_000, 1_000_000)]
+    peaks = [
+        in_a_process(f"import seqtask_lab; seqtask_lab.run({ucb(horizon=h)}, 1)")[1]
+        for h in (100_000, 1_000_000)
+    ]
     yield at_most("memory for 10 times the horizon", peaks[1] / peaks[0], 1.02)

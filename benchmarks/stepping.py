@@ -47,8 +47,12 @@ def _batched(envs, steps):
 
 
 def envs():
-    times, _ = race(**{name: partial(_single, gym.make(name)) for name in ("TwoTaskBandit-v0", "CartPole-v1")})
-    yield at_most("time of a TwoTaskBandit-v0 step / CartPole-v1", times["TwoTaskBandit-v0"] / times["CartPole-v1"], 0.6)
+    times, _ = race(
+        **{name: partial(_single, gym.make(name)) for name in ("TwoTaskBandit-v0", "CartPole-v1")}
+    )
+    yield at_most(
+        "time of a TwoTaskBandit-v0 step / CartPole-v1", times["TwoTaskBandit-v0"] / times["CartPole-v1"], 0.6
+    )
     for name, report in (("TwoTaskBandit-v0", partial(at_least, target=30)), ("DelayedBandit-v0", Row)):
         native, sync = gym.make_vec(name, ENVS), gym.make_vec(name, ENVS, vectorization_mode="sync")
         native.reset(seed=0)

@@ -12,4 +12,6 @@ for on_end in ("drop", "flush", "carry"):
         obs, reward, terminated, truncated, info = env.step(env.action_space.sample())
         if terminated or truncated:
             env.reset()
-    print(f"{on_end:5}: of 5000 rewards, {env.delivered} delivered, {env.pending} pending and {env.lost} lost")
+    print(
+        f"{on_end:5}: of 5000 rewards, {env.delivered} delivered, {env.pending} pending and {env.lost} lost"
+    )

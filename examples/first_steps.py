@@ -14,4 +14,6 @@ for alpha in (0, 0.2):
         obs, reward, terminated, truncated, info = env.step(agent.act(obs))
         agent.observe(obs, reward, terminated, truncated, info)
     pulls = (agent.log.actions == 1).sum()
-    print(f"alpha {alpha}: {pulls} pulls of the worse action, simple regret {env.unwrapped.simple_regret(agent):.3f}")
+    print(
+        f"alpha {alpha}: {pulls} pulls of the worse action, simple regret {env.unwrapped.simple_regret(agent):.3f}"
+    )

@@ -27,6 +27,11 @@ class EpsilonGreedy:
 
 if __name__ == "__main__":
     check_agent(EpsilonGreedy)
-    agents = [{"kind": EpsilonGreedy, "epsilon": 0.2}, {"kind": "ucb"}]  # in a file: kind = "own_agent:EpsilonGreedy"
-    result = seqtask_lab.run({"env": {"id": "TwoTaskBandit-v0", "horizon": 1000}, "agents": agents, "replicates": 20})
+    agents = [
+        {"kind": EpsilonGreedy, "epsilon": 0.2},
+        {"kind": "ucb"},
+    ]  # in a file: kind = "own_agent:EpsilonGreedy"
+    result = seqtask_lab.run(
+        {"env": {"id": "TwoTaskBandit-v0", "horizon": 1000}, "agents": agents, "replicates": 20}
+    )
     print(result.summary.query("step == 1000"))

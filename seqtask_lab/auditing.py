@@ -19,7 +19,6 @@ from seqtask_lab.experiments.bounds import graves_lai_of, truth_of
 from seqtask_lab.experiments.building import build_env
 from seqtask_lab.experiments.settings import expand
 from seqtask_lab.experiments.user_code import Surroundings
-from seqtask_lab.simulation.footprint import in_flight
 from wrappers.stack import delay_layers, schedule_holder
 
 _RESTART_ALPHA = 0.01
@@ -170,7 +169,7 @@ def _informative(facts: Audit, family: ModelClass, delays: list[DelayModel], hor
     laws = {law for model in delays for law in model.true}
     arriving = math.prod(1 - max(law.never for law in model.true) for model in delays)
     first, factor = theory.st2c_switch_times(facts.kappa, family.penalty_weight)
-    stale = sum(max(in_flight(law, horizon) for law in set(model.true)) for model in delays)
+    stale = sum(model.in_flight(horizon) for model in delays)
     needed = (math.log((len(family) - 1) / _RESTART_ALPHA) + 2 * family.log_ratio_bound * stale) / facts.kappa
     times = [rounds / arriving if arriving else math.inf for rounds in (first, first * factor, needed)]
     facts = replace(facts, first_switch=times[0], st2c_rounds=times[1], restarting_rounds=times[2])

@@ -46,6 +46,11 @@ class DelayModel:
     def instant(self) -> bool:
         return all(law == Fixed(0) for law in self.true)
 
+    def in_flight(self, rounds: int) -> float:
+        """The most rewards that one lane can expect in flight: Σ P(k < delay < ∞) over the rounds k, from above."""
+        steps = np.unique(np.append(np.geomspace(1, rounds, 200).round(), 0))
+        return max(float((law.survival(steps[:-1]) - law.never) @ np.diff(steps)) for law in set(self.true))
+
     @property
     def distance(self) -> float:
         """The largest total variation between an action's true and stated laws."""
@@ -62,7 +67,7 @@ class DelayLine:
 
     def __init__(self, model: DelayModel, seeds: Words, fields: int, depth: int = 0) -> None:
         self.model, self.lanes = model, seeds.size
-        self.dropped = self.delivered = 0
+        self.dropped = self.delivered = self._reserved = 0
         self._streams = open_streams(seeds, Purpose.DELAYS + depth)
         sides = [(law.low, law.high) if isinstance(law, ByReward) else (law, law) for law in model.true]
         self._laws = list(dict.fromkeys(law for pair in sides for law in pair))
@@ -88,6 +93,11 @@ class DelayLine:
     def lost(self) -> int:
         """Rewards that will never arrive: those with an infinite delay, and those dropped at an end."""
         return int(self.wheel.counters[LOST]) + self.dropped
+
+    def reserve(self, rounds: int) -> None:
+        """Make room now for a run of this length, which saves growing step by step."""
+        self._reserved = int(self.model.in_flight(rounds))
+        self._keep(wheels.entries_of(self.wheel))
 
     def prepare(self) -> int:
         """Make room and draw delays as needed. Returns how many rounds of delays are drawn."""
@@ -170,4 +180,4 @@ class DelayLine:
         self.wheel.counters[LOST] -= lanes.sum()
 
     def _keep(self, entries: Entries) -> None:
-        self.wheel = wheels.make_wheel(entries, self.lanes, self.wheel.counters)
+        self.wheel = wheels.make_wheel(entries, self.lanes, self.wheel.counters, self._reserved)

@@ -43,13 +43,13 @@ class Entries(NamedTuple):
         return Entries(self.due[keep], self.lanes[keep], self.records[:, keep])
 
 
-def make_wheel(entries: Entries, lanes: int, counters: Ints) -> Wheel:
-    """A wheel that holds `entries` and has room to spare in each bucket."""
-    buckets = 1 << max(8, int(entries.due.size / lanes).bit_length())
+def make_wheel(entries: Entries, lanes: int, counters: Ints, reserved: int = 0) -> Wheel:
+    """A wheel that holds `entries` or `reserved` for each lane, with room to spare in each bucket."""
+    buckets = 1 << max(8, max(entries.due.size // lanes, reserved).bit_length())
     bucket = entries.due % buckets
     fill = np.bincount(bucket, minlength=buckets)
     counters[FULLEST] = fill.max()
-    slots = int(max(1.25 * fill.max(), 1.5 * lanes)) + lanes + 4
+    slots = int(max(1.25 * fill.max(), 1.5 * lanes + 4 * lanes**0.5)) + lanes + 4
     fields = len(entries.records)
     table, order = np.empty((buckets, slots, _RECORD + fields)), np.argsort(bucket, kind="stable")
     place = bucket[order], np.arange(order.size) - (np.cumsum(fill) - fill)[bucket[order]]

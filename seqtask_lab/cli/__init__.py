@@ -1,5 +1,7 @@
 """The `seqtask` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
+
 import typer
 
 from seqtask_lab.cli import experiments, logs
@@ -18,4 +20,9 @@ for _name, _command in {**experiments.COMMANDS, **logs.COMMANDS}.items():
 
 
 def main() -> None:
-    app(prog_name="seqtask")
+    # The libraries create a million lasting objects as they load. Scanning them would take a fifth of a small run.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="seqtask")
+    finally:
+        gc.freeze()

@@ -14,7 +14,7 @@ from seqtask_lab.simulation.compiled_run import Tick
 from seqtask_lab.threads import Stopper
 
 _COMPILED_STEPS, _PYTHON_STEPS = 20_000_000, 50_000  # about half a second of work
-_MOST_BLOCKS, _FEWEST_LANES = 256, 16
+_MOST_BLOCKS, _FEWEST_LANES = 256, 8
 
 
 class Chunk(NamedTuple):

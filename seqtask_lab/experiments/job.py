@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import psutil
 
 from agents.around import runs_compiled
 from agents.catalogue import OFFLINE
@@ -22,10 +23,11 @@ from seqtask_lab.simulation.compiled_run import CompiledRun, Tick, course_of
 from seqtask_lab.simulation.footprint import lane_bytes
 from seqtask_lab.simulation.metrics import Scoreboard
 from seqtask_lab.simulation.stepped_run import SteppedRun
+from seqtask_lab.threads import cores
 from wrappers.stack import schedule_holder
 
-MOST_LANES = 512
-_BLOCK_BYTES = 256 << 20
+MOST_LANES = 504  # rows of exactly 4 KiB would fight over the same cache sets
+_BLOCK_BYTES = min(1 << 30, psutil.virtual_memory().total // (4 * cores()))
 _PLAIN_PYTHON = threading.Lock()  # users' agents need not be safe in threads, which could not speed them up
 
 
@@ -68,6 +70,7 @@ class Job:
             for start in range(0, seeds.size, self.lanes):
                 agent = copy.deepcopy(self._agent, {id(task): task for task in self._agent._tasks})
                 run = CompiledRun(self._course, agent, self._learner, seeds[start : start + self.lanes], tick)
+                run.reserve(self.rounds)
                 blocks.append(self.board.measure(run))
             return np.concatenate(blocks)
         with _PLAIN_PYTHON:

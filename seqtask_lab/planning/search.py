@@ -18,7 +18,7 @@ from seqtask_lab.threads import Stopper, cores
 
 MIXTURE, FLOOR = "uniform mixture", "count floor"
 _STEPS_PER_CANDIDATE = 12_000_000
-_MOST_REPLICATES, _FEWEST_REPLICATES = 512, 16
+_MOST_REPLICATES, _FEWEST_REPLICATES = 504, 16
 _COARSEST_STEP, _FINEST_STEP = 4.5, 1.25
 
 

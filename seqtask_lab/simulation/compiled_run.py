@@ -89,6 +89,10 @@ class CompiledRun:
             np.zeros((0, 2), np.int64), np.zeros((2, count)),
         )  # fmt: skip
 
+    def reserve(self, rounds: int) -> None:
+        if self._engine.line is not None:
+            self._engine.line.reserve(rounds)
+
     def vary(self, means: Floats) -> None:
         """Give each lane its own Gaussian means `[lane][context][action]`. `regret` then no longer applies."""
         world = self._engine.world

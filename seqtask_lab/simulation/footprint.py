@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from seqtask_envs.delays import Delay
 from wrappers.stack import delay_layers, schedule_holder
 
 _QUEUE_SLACK = 8  # spare slots and buckets, and the copies made while the queue grows
@@ -16,7 +15,7 @@ def lane_bytes(env: Any, agent: Any, rounds: int, logged: bool) -> int:
     contexts, actions, outcomes = holder.schedule.problem.means.shape if holder else (1, 1, 1)
     total = 1024 + 8 * 10 * contexts * actions + _own_bytes(getattr(agent, "_state", None))
     for layer in delay_layers(env):
-        waiting = max(in_flight(law, rounds) for law in set(layer.delay_model.true))
+        waiting = layer.delay_model.in_flight(rounds)
         total += int(_QUEUE_SLACK * 8 * (3 + outcomes) * max(waiting, 256))
     return total + logged * rounds * 8 * 3 * (6 + actions + outcomes)
 
@@ -26,9 +25,3 @@ def _own_bytes(state: Any) -> int:
     if isinstance(state, tuple):
         return sum(map(_own_bytes, state))
     return state.nbytes if isinstance(state, np.ndarray) and 1 in state.shape else 0
-
-
-def in_flight(law: Delay, rounds: int) -> float:
-    """Σ P(k < delay < ∞) over the rounds k, from above."""
-    steps = np.unique(np.append(np.geomspace(1, rounds, 200).round(), 0))
-    return float((law.survival(steps[:-1]) - law.never) @ np.diff(steps))
