@@ -1,0 +1,203 @@
+"""Resuming, and running on a cluster. Whatever happens, summary.csv must come out the same."""
+
+import errno
+import json
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import distributed
+import pytest
+
+import seqtask_lab
+from seqtask_envs import InputError
+from seqtask_lab.experiments import cluster
+from seqtask_lab.experiments.folder import Folder, locked
+from seqtask_lab.experiments.job import Job
+from seqtask_lab.experiments.runner import execute
+from seqtask_lab.progress import progress_bar
+
+pytestmark = pytest.mark.optimised
+
+SMALL = {
+    "replicates": 40,
+    "env": {"id": "TwoTaskBandit-v0", "horizon": 100},
+    "agents": [{"kind": "ucb"}, {"kind": "mixed"}],
+}
+LONG = SMALL | {"replicates": 4000, "env": SMALL["env"] | {"horizon": 20_000}}
+
+
+def summary(experiment, out, scheduler=None, overwrite=False):
+    execute(experiment, 2, out, scheduler, overwrite, lambda *work: progress_bar("", *work), draw=False)
+    return (out / "summary.csv").read_bytes()
+
+
+def chunks(out):
+    return sorted(out.glob("chunks/*.chunk"))
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 200
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return summary(LONG, tmp_path_factory.mktemp("unbroken"))
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """The replicates that jobs are asked for."""
+    asked, run = [], Job.run
+    monkeypatch.setattr(
+        Job,
+        "run",
+        lambda job, first, stop, tick: asked.extend(range(first, stop)) or run(job, first, stop, tick),
+    )
+    return asked
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_stopped_run_resumes(stop, status, tmp_path, unbroken, computed):
+    (file := tmp_path / "e.json").write_text(json.dumps(LONG))
+    command = [
+        sys.executable,
+        "-m",
+        "seqtask_lab",
+        "run",
+        file,
+        "--out",
+        out := tmp_path / "out",
+        "--workers",
+        "1",
+    ]
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        wait_for(lambda: chunks(out))
+        process.send_signal(stop)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == status
+    with pytest.raises(InputError, match="did not finish"):
+        seqtask_lab.load_result(out)
+    assert summary(LONG, out) == unbroken
+    assert 0 < len(computed) < 8000
+
+
+def test_a_full_disk_loses_nothing(tmp_path, monkeypatch):
+    def full(descriptor):
+        if chunks(tmp_path / "a"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", full)
+        with pytest.raises(OSError, match="No space"):
+            summary(SMALL, tmp_path / "a")
+    assert len(list((tmp_path / "a" / "chunks").iterdir())) == 1
+    assert summary(SMALL, tmp_path / "a") == summary(SMALL, tmp_path / "b")
+
+
+def test_raising_the_replicates_reuses_the_rest(tmp_path, computed):
+    first = summary(SMALL, tmp_path / "a")
+    computed.clear()
+    raised = summary(SMALL | {"replicates": 55}, tmp_path / "a")
+    assert summary(SMALL, tmp_path / "a") == first
+    assert sorted(computed) == sorted([*range(40, 55)] * 2)
+    assert raised == summary(SMALL | {"replicates": 55}, tmp_path / "b")
+
+
+def test_a_damaged_chunk_is_named_and_run_again(tmp_path):
+    first, chunk = summary(SMALL, tmp_path), chunks(tmp_path)[0]
+    chunk.write_bytes(chunk.read_bytes()[:-1] + b"x")
+    with pytest.warns(UserWarning, match=f"{chunk.name} is damaged"):
+        assert summary(SMALL, tmp_path) == first
+
+
+def test_other_results_are_never_replaced_silently(tmp_path):
+    (tmp_path / "summary.csv").write_text("mine")
+    (tmp_path / "notes.txt").write_text("mine too")
+    with pytest.raises(InputError, match=r"holds other results \(summary.csv\).*--overwrite"):
+        summary(SMALL, tmp_path)
+    first, changed = summary(SMALL, tmp_path, overwrite=True), SMALL | {"env": SMALL["env"] | {"horizon": 50}}
+    with pytest.raises(InputError, match=r"env\.horizon was 100 and is now 50"):
+        summary(changed, tmp_path)
+    with locked(tmp_path), pytest.raises(InputError, match="another run is writing"):
+        summary(SMALL, tmp_path, overwrite=True)
+    assert (tmp_path / "summary.csv").read_bytes() == first != summary(changed, tmp_path, overwrite=True)
+    assert (tmp_path / "notes.txt").read_text() == "mine too"
+
+
+OWN_AGENT = "class Fixed:\n    def __init__(self, task): pass\n    def act(self, obs): return 1\n    def observe(self, *step): pass\n"
+
+
+def own_experiment(folder, module):
+    (folder / f"{module}.py").write_text(OWN_AGENT)
+    (folder / "e.json").write_text(json.dumps(SMALL | {"agents": [{"kind": f"{module}:Fixed"}]}))
+    return folder / "e.json"
+
+
+def test_an_edited_agent_is_a_changed_experiment(tmp_path):
+    summary(file := own_experiment(tmp_path, "edited_agent"), tmp_path / "out")
+    (tmp_path / "edited_agent.py").write_text(OWN_AGENT.replace("1", "0"))
+    with pytest.raises(InputError, match="edited_agent may have changed"):
+        summary(file, tmp_path / "out")
+
+
+def test_a_cluster_gives_the_local_result_although_a_worker_is_killed(tmp_path, unbroken, monkeypatch):
+    with (
+        distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as hub,
+        distributed.Client(hub) as client,
+    ):
+        command = [
+            sys.executable,
+            "-m",
+            "dask",
+            "worker",
+            hub.scheduler_address,
+            "--nthreads=1",
+            "--no-nanny",
+            "--no-dashboard",
+            "--host=127.0.0.1",
+        ]
+        (elsewhere := tmp_path / "elsewhere").mkdir()
+        workers = [subprocess.Popen(command, cwd=elsewhere, stderr=subprocess.DEVNULL) for _ in range(2)]
+        try:
+            client.wait_for_workers(2, timeout=200)
+            save = Folder.save_chunk
+            with monkeypatch.context() as patch:
+                patch.setattr(Folder, "save_chunk", lambda *chunk: workers[0].kill() or save(*chunk))
+                assert summary(LONG, tmp_path / "remote", hub.scheduler_address) == unbroken
+            assert workers[0].wait() == -signal.SIGKILL
+
+            file = own_experiment(tmp_path, "agent_on_this_disk")
+            assert seqtask_lab.run(file, client=client).summary.equals(seqtask_lab.run(file).summary)
+
+            client.run(lambda: setattr(__import__("seqtask_lab"), "__version__", "0.0.1"))
+            with pytest.raises(InputError, match=r"worker tcp://127.* has seqtask version 0\.0\.1"):
+                seqtask_lab.run(SMALL, client=client)
+            monkeypatch.setattr(cluster, "_check_workers", lambda client: None)
+            with pytest.raises(InputError, match="a worker that joined later"):
+                seqtask_lab.run(SMALL, client=client)
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+def test_an_unreachable_scheduler(monkeypatch, tmp_path):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="cannot reach the scheduler"):
+            seqtask_lab.run(
+                SMALL, scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}", out=tmp_path / "out"
+            )
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,50 @@
+import pandas as pd
+import pytest
+
+import seqtask_lab
+from agents import FixedPolicy, Uniform
+from seqtask_lab import studies
+from seqtask_lab.experiments import design
+from seqtask_lab.experiments.building import Recipe
+from seqtask_lab.experiments.job import Job
+from seqtask_lab.studies.evidence import Evidence
+
+pytestmark = [pytest.mark.optimised, pytest.mark.filterwarnings("ignore")]
+
+AS_PRINTED = ("Theorem 4.11's constant", "Corollaries 5.3 and 5.7, as printed")
+
+
+def test_the_quick_report(tmp_path):
+    claims = seqtask_lab.reproduce(tmp_path, quick=True)
+    assert claims["holds"].tolist() == [not claim.startswith(AS_PRINTED) for claim in claims["claim"]]
+    assert set(claims["study"]) == set(studies.names())
+    saved, page = pd.read_csv(tmp_path / "claims.csv"), (tmp_path / "report.html").read_text()
+    assert saved.iloc[:, :4].equals(claims[["claim", "expected", "measured", "holds"]])
+    assert page.count('<div class="claim') == len(claims)
+    assert page.count("Does not hold.") == claims["remark"].astype(bool).sum() == 2
+    assert page.count("src=") == page.count('src="data:image/png') >= len(studies.names())
+
+
+def verdicts(name, monkeypatch, broken):
+    def job(env, online, *rest):
+        return Job(env, broken(env.unwrapped), *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(design, "Job", job)
+        result = seqtask_lab.run(studies.experiment(name) | {"replicates": 3})
+    return {claim.claim: claim.holds for claim in studies.analysis(name).claims(Evidence(result))}
+
+
+@pytest.mark.parametrize("name", studies.names())
+def test_every_verdict_can_flip(name, monkeypatch):
+    """Agents that are broken: one plays at random, and one peeks at the truth."""
+    breakages = [lambda env: Recipe("", Uniform, {})]
+    if not name.startswith("relu"):
+        breakages.append(lambda env: Recipe("", FixedPolicy, {"policy": env.optimal_policy()}))
+    unmoved = None
+    for broken in breakages:
+        found = verdicts(name, monkeypatch, broken)
+        same = {claim for claim, holds in found.items() if holds != claim.startswith(AS_PRINTED)}
+        if not (unmoved := same if unmoved is None else unmoved & same):
+            break
+    assert unmoved == set()
