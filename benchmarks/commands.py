@@ -66,7 +66,8 @@ def large_logs():
                 "y": random.random(rows),
             }
             csv.write_csv(pa.table({"site": sites, **numbers}), log)
-            call = f"seqtask_lab.evaluate({str(log)!r}, {str(policy)!r}, context='site', action='arm', reward='y', propensity='p')"
+            columns = "context='site', action='arm', reward='y', propensity='p'"
+            call = f"seqtask_lab.evaluate({str(log)!r}, {str(policy)!r}, {columns})"
             measured.append(min(in_a_process(f"import seqtask_lab; {call}") for _ in range(2)))
     yield at_most("seconds to evaluate a CSV of 10 million rows", measured[1][0], 60)
     yield at_most("GB to evaluate it", measured[1][1] / 1e9, 4)

@@ -23,4 +23,6 @@ experiment = {
     "replicates": 500,
 }
 summary = seqtask_lab.run(experiment).summary
-print(summary.query("step == 5000").pivot(index="agents.0.alpha", columns="metric", values="mean"))
+print(
+    summary.query("step == 5000").pivot(index="agents.0.alpha", columns="metric", values="mean").to_string()
+)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pyarrow import csv as arrow_csv
 
 from seqtask_envs.arrays import Floats
 from seqtask_envs.checks import InputError
@@ -95,13 +96,12 @@ def load_result(folder: files.PathLike) -> Result:
     if not manifest.get("complete"):
         raise InputError(f"the run in {path} did not finish; run the same command again to resume it")
     texts = manifest["text_columns"]
-    summary = pd.read_csv(
+    kinds = dict.fromkeys(texts, "string") | {"mean": "float64", "se": "float64"}
+    summary = arrow_csv.read_csv(  # it reads every float back exactly, and "NA" as text
         path / folders.SUMMARY,
-        dtype=dict.fromkeys(texts, str),
-        keep_default_na=False,
-        na_values={"mean": "", "se": ""},
-        float_precision="round_trip",
-    )
+        parse_options=arrow_csv.ParseOptions(newlines_in_values=True),
+        convert_options=arrow_csv.ConvertOptions(column_types=kinds),
+    ).to_pandas()
     for name in texts:
         summary[name] = summary[name].map(files.unshield)
     replicates = functools.partial(pd.read_parquet, path / folders.REPLICATES)

@@ -1,4 +1,4 @@
-"""Each algorithm beside a naive transcription that keeps its whole history. Both drivers could share a wrong formula."""
+"""Each algorithm beside a naive transcription that keeps its whole history, since both drivers could be wrong."""
 
 import math
 

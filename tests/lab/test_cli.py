@@ -13,8 +13,17 @@ from seqtask_lab.data.trial import PATH
 from tests.helpers import python
 
 COLUMNS = "--context age_group --action reminder --reward satisfied --propensity propensity"
-EXPERIMENT = 'replicates = 5\nenv = {{id = "TwoTaskBandit-v0", horizon = 20}}\nagents = [{{name = "[/b]", kind = "{}"}}]\n'
-OWN_AGENTS = 'class Mine:\n    def __init__(self, task): print("hello")\n    def act(self, obs): return 1\n    def observe(self, *step): pass\n'
+EXPERIMENT = """\
+replicates = 5
+env = {{id = "TwoTaskBandit-v0", horizon = 20}}
+agents = [{{name = "[/b]", kind = "{}"}}]
+"""
+OWN_AGENTS = """\
+class Mine:
+    def __init__(self, task): print("hello")
+    def act(self, obs): return 1
+    def observe(self, *step): pass
+"""
 
 
 @pytest.fixture
@@ -93,8 +102,8 @@ def test_a_project_with_its_own_agents_and_wrappers(tmp_path):
         capture_output=True,
     )
     assert json.loads(done.stdout)["summary"][1]["mean"] == pytest.approx(20 * 0.25)
-    code = "import gymnasium as gym; gym.make('seqtask_envs:LogBandit-v0').reset(); print('made'); from seqtask_lab import run"
-    done = python("-c", code, cwd=tmp_path)
+    make = "import gymnasium as gym; gym.make('seqtask_envs:LogBandit-v0').reset()"
+    done = python("-c", f"{make}; print('made'); from seqtask_lab import run", cwd=tmp_path)
     assert done.stdout == "made\n"
     assert f"{tmp_path / 'agents.py'} hides seqtask's package 'agents'" in done.stderr
     done = python("-m", "seqtask_lab", "run", "e.toml", cwd=tmp_path)

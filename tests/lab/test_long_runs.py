@@ -135,7 +135,12 @@ def test_other_results_are_never_replaced_silently(tmp_path):
     assert (tmp_path / "notes.txt").read_text() == "mine too"
 
 
-OWN_AGENT = "class Fixed:\n    def __init__(self, task): pass\n    def act(self, obs): return 1\n    def observe(self, *step): pass\n"
+OWN_AGENT = """\
+class Fixed:
+    def __init__(self, task): pass
+    def act(self, obs): return 1
+    def observe(self, *step): pass
+"""
 
 
 def own_experiment(folder, module):

@@ -10,7 +10,14 @@ import seqtask_lab
 from seqtask_envs import InputError
 from seqtask_lab.data.expressions import Expression
 
-CLEAN = "site,arm,p,cured,cost\nNA,None,0.5,1,1.5\nNA,Café,0.25,0,2\nEU,None,0.5,0,0.25\nEU,Café,0.75,1,1200.5\nNA,None,0.5,0,3\n"
+CLEAN = """\
+site,arm,p,cured,cost
+NA,None,0.5,1,1.5
+NA,Café,0.25,0,2
+EU,None,0.5,0,0.25
+EU,Café,0.75,1,1200.5
+NA,None,0.5,0,3
+"""
 POLICY = pd.DataFrame({"site": ["NA", "EU"], "arm": ["None", "Café"], "probability": [1, 1]})
 COLUMNS = {"context": "site", "action": "arm", "reward": "cured - cost / 10", "propensity": "p"}
 IPW = ((1 - 0.15) / 0.5 + (1 - 120.05) / 0.75 + (0 - 0.3) / 0.5) / 5
@@ -113,7 +120,7 @@ def test_a_continuous_context_gets_advice_and_bins():
         y=lambda f: (f["age"] >= 50) == f["arm"]
     )
     columns = {"context": "age", "action": "arm", "reward": "y"}
-    with pytest.raises(InputError, match="3,000 different numbers.*--bins age=4"):
+    with pytest.raises(InputError, match=r"3,000 different numbers.*--bins age=4"):
         seqtask_lab.learn(log, **columns)
     assert seqtask_lab.learn(log, **columns, bins={"age": 4}).contexts["rows"].tolist() == [750] * 4
     policy = seqtask_lab.learn(log, **columns, bins={"age": [50]}).policy
