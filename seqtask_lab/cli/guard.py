@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import typer
 
+from seqtask_lab.cli.output import printable
 from seqtask_lab.shadowing import ShadowedError, refuse_shadows
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
@@ -15,7 +16,7 @@ _RESUME = "; finished work is kept, and the same command resumes"
 
 
 def _stop(status: int, message: str) -> NoReturn:
-    print(message, file=sys.stderr)
+    print(printable(message), file=sys.stderr)
     raise typer.Exit(status)
 
 
@@ -37,7 +38,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
         def show(message: Any, *details: Any) -> None:
             if str(message) not in said:
                 said.add(str(message))
-                print(f"warning: {message}", file=sys.stderr)
+                print(printable(f"warning: {message}"), file=sys.stderr)
 
         with warnings.catch_warnings():
             warnings.showwarning = show  # type: ignore[assignment]

@@ -15,7 +15,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and no
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def _printable(text: Any) -> str:
+def printable(text: Any) -> str:
     encoding = sys.stdout.encoding or "utf-8"
     return _CONTROL.sub(" ", str(text)).encode(encoding, "replace").decode(encoding)
 
@@ -43,9 +43,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -
 
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for place, title in enumerate(header):
-        grid.add_column(Text(_printable(title)), justify="left" if place < left else "right", overflow="fold")
+        grid.add_column(Text(printable(title)), justify="left" if place < left else "right", overflow="fold")
     for row in rows:
-        grid.add_row(*(Text(_printable(cell)) for cell in row))
+        grid.add_row(*(Text(printable(cell)) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else 200)
     with console.capture() as drawn:
         console.print(grid)
@@ -56,7 +56,7 @@ def paragraph(text: str, lead: str = "") -> None:
     indent = " " * min(len(lead), 2)
     print(
         textwrap.fill(
-            _printable(lead + text),
+            printable(lead + text),
             100,
             subsequent_indent=indent,
             break_long_words=False,

@@ -155,7 +155,8 @@ def labels(table: Table, name: str, limit: int, advice: str) -> tuple[Ints, list
             f"{table.name}: {name} has {distinct:,} different values, and the limit is {limit:,}; {advice}"
         )
     codes, values = _factorised(table, name)
-    texts = [label(value) for value in values]
+    alike: dict[str, str] = {}  # labels that differ only in the kind or number of their spaces are one
+    texts = [alike.setdefault(" ".join(text.split()), text) for text in map(label, values)]
     if "" in texts:
         row = int(np.argmax(np.array([not text for text in texts])[codes]))
         hint = "; pandas reads NA and None as missing unless keep_default_na=False" * (table.unit == "index")
@@ -163,7 +164,7 @@ def labels(table: Table, name: str, limit: int, advice: str) -> tuple[Ints, list
     names = sorted(set(texts), key=order)
     spellings: dict[str, str] = {}
     for text in names:
-        if (first := spellings.setdefault(loose(text), text)) != text:
+        if (first := spellings.setdefault(loose(text.rstrip(".")), text)) != text:
             warnings.warn(
                 f"{name} has both {first!r} and {text!r}, which are taken as different", stacklevel=2
             )

@@ -19,6 +19,7 @@ from seqtask_lab.data.tables import Format, Table, read_table
 
 MAX_ACTIONS, MAX_CELLS = 2_000, 200_000
 _MOST_FLAGS = 12
+_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean", "summe", "gesamt")
 
 
 class Reading(TypedDict, total=False):
@@ -111,6 +112,7 @@ def read_observations(
         table.column(name)
     if any(table.matches(name) == table.matches(action) for name in names):
         raise InputError(f"{action!r} cannot be both the action and a context")
+    _refuse_totals(table, [*names, action])
     table, scored = _score(
         table, expressions, checks.flag("drop_missing", reading.get("drop_missing", False))
     )
@@ -119,6 +121,14 @@ def read_observations(
     checks.size("contexts × actions", len(context_labels) * len(action_labels), MAX_CELLS)
     propensities = _propensities(table, actions, action_labels, reading)
     return Observations(names, context_labels, contexts, action, action_labels, actions, scored, propensities)
+
+
+def _refuse_totals(table: Table, names: list[str]) -> None:
+    """A spreadsheet's last row of totals would pass for one more context or action."""
+    for column in map(table.column, names if table.unit != "index" else ()):
+        last = column.iloc[-1]
+        if isinstance(last, str) and cells.loose(last).rstrip(":") in _TOTALS and (column == last).sum() == 1:
+            raise InputError(f"{table.where(len(table) - 1)}: {last!r} looks like a row of totals; delete it")
 
 
 def _score(table: Table, expressions: list[Expression], drop_missing: bool) -> tuple[Table, list[Reward]]:

@@ -49,9 +49,8 @@ class Policy:
             raise InputError(f"{table.name} has no rows")
         if (bad := ~((self._chances >= 0) & (self._chances <= 1 + 1e-9))).any():
             row = int(bad.argmax())
-            raise InputError(
-                f"{table.where(row)}: {PROBABILITY} is {self._chances[row]:g}; it must be in [0, 1]"
-            )
+            value = "missing" if np.isnan(self._chances[row]) else f"{self._chances[row]:g}"
+            raise InputError(f"{table.where(row)}: {PROBABILITY} is {value}; it must be in [0, 1]")
         self._actions = cells.labels(table, action, MAX_CELLS, "is it a policy?")
         used = [name for name in context if table.matches(name)]
         self._contexts = {name: cells.labels(table, name, MAX_CELLS, "is it a policy?") for name in used}
@@ -82,6 +81,7 @@ class Policy:
         rules = self._rules(columns, [names[code] for code in codes])
         places = {name: place for place, name in enumerate(data.action_labels)}
         table = np.zeros(data.shape)
+        unused = [name for name in data.context_names if name not in self._contexts]
         for context, row in enumerate(table):
             for action, chance in rules.get(tuple(data.context_labels[context][i] for i in used), {}).items():
                 if chance > 0:
@@ -90,6 +90,7 @@ class Policy:
                 raise InputError(
                     f"{self._table.name}: the probabilities for {data.describe(context)} sum to {row.sum():g}, not 1"
                     + "; it has no row for that context" * (not row.any())
+                    + f"; it has no column {' or '.join(unused)}" * bool(unused and row.sum() > 1)
                 )
         return data, table / table.sum(axis=1, keepdims=True)
 

@@ -131,7 +131,7 @@ def _from_file(name: str, wanted: Collection[str], form: Format) -> Table:
         content = _unzipped(content, name)
     if content.startswith(b"PAR1"):
         try:
-            frame = pd.read_parquet(pa.BufferReader(content))
+            frame = pd.read_parquet(_arrow_file(content))
         except (pa.ArrowException, OSError, ValueError) as error:
             raise InputError(f"{name} is a damaged Parquet file: {error}") from None
         frame = frame.reset_index(drop=not any(n and n not in frame for n in frame.index.names))
@@ -142,6 +142,13 @@ def _from_file(name: str, wanted: Collection[str], form: Format) -> Table:
     if b"\r" in content:
         content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return _from_text(content, name, wanted, form)
+
+
+def _arrow_file(content: bytes | memoryview) -> pa.BufferReader:
+    """A copy that Arrow owns. If its threads let go of Python's bytes while Python exits, the process aborts."""
+    buffer = pa.allocate_buffer(len(content))
+    pa.FixedSizeBufferWriter(buffer).write(content)
+    return pa.BufferReader(buffer)
 
 
 def _unzipped(content: bytes, name: str) -> bytes:
@@ -210,7 +217,7 @@ def _regular_rows(
     names = [str(place) for place in range(width)]
     try:
         table = arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(body)),
+            _arrow_file(body),
             arrow_csv.ReadOptions(column_names=names),
             arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),

@@ -85,6 +85,13 @@ def test_bad_input_exits_with_2(seqtask, line, words):
     assert words in result.stderr
 
 
+def test_a_label_cannot_steer_the_terminal(seqtask):
+    Path("odd.csv").write_text('site,reminder,y\n"\x1b[2J\nx",Text,1\n')
+    Path("rule.csv").write_text("site,reminder,probability\nother,Text,1\n")
+    done = seqtask("evaluate odd.csv --policy rule.csv --context site --action reminder --reward y")
+    assert "site =  [2J x sum to 0" in done.stderr
+
+
 def test_help_loads_nothing_heavy():
     code = (
         "import sys, seqtask_lab.cli; print({'numpy', 'gymnasium', 'pandas', 'pydantic'} & set(sys.modules))"

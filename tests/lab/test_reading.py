@@ -97,14 +97,25 @@ def test_frames_parquet_and_workbooks(tmp_path):
             "site;arm;p;cured;cost\nNA;None;1;1;1.234\n",
             "1.234 may have a decimal mark or a thousands separator",
         ),
+        (CLEAN + "Total,all,1,2,1207.25\n", "line 7.*'Total' looks like a row of totals"),
         (b"PAR1 and then nothing", "damaged Parquet"),
         (b"PK\x03\x04 and then nothing", "not a workbook"),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_faults_are_named(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         evaluate(tmp_path, content)
+
+
+def test_labels_that_differ_in_spaces_are_one_and_other_near_twins_are_warned_of():
+    log = pd.DataFrame(
+        {"arm": ["low dose", "low\xa0dose", "low  dose", "High", "high."], "y": [1, 1, 0, 0, 0]}
+    )
+    learned = seqtask_lab.learn(log, action="arm", reward="y")
+    assert learned.policy["arm"].tolist() == ["High", "high.", "low dose"]
+    assert learned.contexts["estimate"].tolist() == [2 / 3]
+    assert "both 'High' and 'high.'" in learned.warnings[0]
 
 
 def test_options_settle_what_is_ambiguous(tmp_path):
