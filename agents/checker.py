@@ -53,8 +53,11 @@ def _require(holds: object, reason: str) -> None:
 
 
 def _check_on(make: Callable[..., Any], env: gym.Env[Any, Any], steps: int) -> None:
+    env.reset(seed=0)
+    task = brief_task(env)  # taken once, since in mid-episode the env may be at a later task
+
     def build() -> Any:
-        return make(brief_task(env), **({"seed": 0} if takes_seed(make) else {}))
+        return make(task, **({"seed": 0} if takes_seed(make) else {}))
 
     agent = build()
     _require(isinstance(agent, Agent), f"{type(agent).__name__} needs the methods act and observe")

@@ -140,3 +140,8 @@ def test_a_two_phase_agent_pickles_and_then_deploys():
     assert actions == [step[1] for step in play(env, twin, 300)]
     assert set(actions[200:]) == {1}
     assert (len(agent.log), env.unwrapped.simple_regret(agent)) == (200, 0)
+
+
+@pytest.mark.parametrize("steps", [100, 300])
+def test_the_checker_passes_a_sound_agent_in_whichever_phase_it_stops(steps):
+    assert agents.check_agent(agents.UCB, steps=steps) is None
