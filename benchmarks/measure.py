@@ -1,9 +1,11 @@
-"""Timing on a machine whose speed drifts: rivals take turns, and each keeps its best time."""
+"""Timing on a machine whose speed drifts: the functions compared take turns."""
 
 import json
+import statistics
 import subprocess
 import sys
 import time
+from timeit import timeit
 from typing import NamedTuple
 
 ROUNDS = 5
@@ -33,6 +35,12 @@ def race(rounds=ROUNDS, **runs):
             run()
             times[name] = min(times[name], time.perf_counter() - start)
     return times, answers
+
+
+def paired(rounds, top, bottom):
+    """The median ratio of two functions' times, side by side. A best time would favour the shorter one."""
+    top(), bottom()
+    return statistics.median(timeit(top, number=1) / timeit(bottom, number=1) for _ in range(rounds))
 
 
 def in_a_process(code):

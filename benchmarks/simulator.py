@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 from baselines import mabwiser_ucb, numpy_batch, river_ucb
-from measure import Row, at_least, at_most, in_a_process, race
+from measure import Row, at_least, at_most, in_a_process, paired, race
 
 import seqtask_lab
 
@@ -59,8 +59,13 @@ def rivals():
 
 def cores():
     for arms in ARMS:
-        times, _ = race(15, one=runner(ucb(arms)), two=runner(ucb(arms), 2))
-        yield at_least(f"{arms} arms: two cores / one", times["one"] / times["two"], 1.7)
+        yield at_least(
+            f"{arms} arms: two cores / one", paired(41, runner(ucb(arms)), runner(ucb(arms), 2)), 1.7
+        )
+    longer = ucb(horizon=10 * HORIZON)
+    yield at_least(
+        "2 arms, 10 times the horizon: two cores / one", paired(11, runner(longer), runner(longer, 2)), 1.7
+    )
 
 
 def delays():
@@ -77,13 +82,13 @@ def delays():
 
 
 def scaling():
-    times, _ = race(
-        base=runner(ucb()),
-        long=runner(ucb(horizon=10 * HORIZON)),
-        wide=runner(ucb(replicates=10 * REPLICATES)),
-    )
-    yield at_most("time for 10 times the horizon", times["long"] / times["base"], 11)
-    yield at_most("time for 10 times the replicates", times["wide"] / times["base"], 11)
+    def ten_runs():
+        return [runner(ucb())() for _ in range(10)]
+
+    for name, size in (("horizon", HORIZON), ("replicates", REPLICATES)):
+        yield at_most(
+            f"time for 10 times the {name}", 10 * paired(7, runner(ucb(**{name: 10 * size})), ten_runs), 11
+        )
     peaks = [
         in_a_process(f"import seqtask_lab; seqtask_lab.run({ucb(horizon=h)}, 1)")[1]
         for h in (100_000, 1_000_000)
