@@ -8,5 +8,5 @@ PATH = Path(__file__).with_name("simulated_trial.csv")
 
 
 def simulated_trial() -> pd.DataFrame:
-    """2,000 simulated participants of an adaptive trial of reminders. The docs give its true means."""
+    """2,000 simulated participants of an adaptive trial of reminders. `examples/simulate_trial.py` made it."""
     return pd.read_csv(PATH)

@@ -15,7 +15,8 @@ def frontier_figure(frontier: pd.DataFrame, alpha: float, min_pulls: int, paper_
         (FLOOR, min_pulls, f"recommended floor = {min_pulls:,}", "P", 9),
         (MIXTURE, paper_alpha, f"the paper's α = {paper_alpha:.3g}", "D", 8),
     ]
-    heights = {"simple_regret": "Simple regret later, each round", "objective": "Objective, CR + T′ · SR"}
+    frontier = frontier.assign(later=(frontier["objective"] - frontier["cumulative_regret"]).clip(lower=0))
+    heights = {"later": "Regret later, T′ · SR", "objective": "Objective, CR + T′ · SR"}
     for panel, (height, title) in zip(axes[0], heights.items(), strict=True):
         for scheme, rows in frontier.groupby("scheme", sort=False):
             panel.plot(rows["cumulative_regret"], rows[height], label=scheme, **looks[scheme])
@@ -32,5 +33,5 @@ def frontier_figure(frontier: pd.DataFrame, alpha: float, min_pulls: int, paper_
             )
         plotting.scale(panel, "x", frontier["cumulative_regret"], spread=8)
         plotting.scale(panel, "y", frontier[height], spread=8)
-        panel.set(xlabel="Cumulative regret now", ylabel=title)
+        panel.set(xlabel="Regret now, CR", ylabel=title)
     return plotting.finish(figure, "What exploring costs now and saves later", "Simulated.")
