@@ -1,0 +1,34 @@
+import re
+import runpy
+
+import pytest
+
+from seqtask_lab.data.trial import PATH
+from tests.helpers import ROOT
+
+PRINTS = {
+    "cartpole_delay": r"flush: of 5000 rewards, 49\d\d delivered, \d+ pending and 0 lost",
+    "first_steps": r"alpha 0.2: \d{3} pulls",
+    "own_agent": r"EpsilonGreedy +simple_regret",
+    "own_problem": r"objective +simple_regret",
+    "ppo_task_switch": r"second task: +0\.09\d+\nLearnt offline from PPO's log: +0\.0000",
+    "river_agent": r"RiverUCB +cumulative_regret",
+}
+
+
+def run(name):
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+
+
+@pytest.mark.parametrize(
+    "name", sorted(path.stem for path in ROOT.glob("examples/*.py") if path.stem != "simulate_trial")
+)
+def test_an_example_runs(name, capsys):
+    run(name)
+    assert re.search(PRINTS[name], capsys.readouterr().out)
+
+
+def test_the_shipped_trial_is_what_its_script_writes(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["", str(tmp_path / "trial.csv")])
+    run("simulate_trial")
+    assert (tmp_path / "trial.csv").read_text() == PATH.read_text()
