@@ -77,7 +77,13 @@ class Around(KernelAgent):
         return super()._state_for(task)._replace(base=self._base._state)
 
     def _prepare(self, observation: Any, group: int, acting: bool) -> bool:
-        return self._base._prepare(observation, group, acting)
+        ready = self._base._prepare(observation, group, acting)
+        if self._state.base is not self._base._state:  # a learner has been fitted since
+            base, own = self._base.task, self.task
+            if not (np.array_equal(base.groups, own.groups) and np.array_equal(base.allowed, own.allowed)):
+                raise InputError(f"base now has another policy class, so build a new {type(self).__name__}")
+            self._state = self._state._replace(base=self._base._state)
+        return ready
 
     def _follow(self, action: int, step: tuple[Any, ...]) -> None:
         self._base._follow(action, step)

@@ -1,9 +1,10 @@
 """The `act`/`observe` driver: an algorithm's kernels on one lane."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -61,6 +62,7 @@ class KernelAgent(ABC):
         self._streams = open_streams(seeds, Purpose.ACTIONS)
         self._states: list[tuple[Task, Any]] = []
         self._acted: tuple[int, int] | None = None
+        self._entered: set[int] = set()
         self.set_task(self._index)
 
     def _state_for(self, task: Task) -> Any:
@@ -83,11 +85,20 @@ class KernelAgent(ABC):
         index = phase_index(phase, len(self._tasks))
         task = self._tasks[index]
         self._state, self._index = self._state_for(task), index
+        self._entered.add(index)
         self._n_actions, self._n_groups = task.n_actions, task.n_groups
         self._ignores_observation = not is_index(task.observation_space)
         self._chances = np.zeros((task.n_actions, 1))
         self._make_turn(8)
         self._call: Callable[..., int] | None = None
+
+    def _under(self, index: int) -> Self:
+        """The agent to score under a task: as it left that task, or as it is now if it was never there."""
+        if index == self._index or index not in self._entered:
+            return self
+        twin = copy.deepcopy(self)
+        twin.set_task(index)
+        return twin
 
     def _make_turn(self, room: int) -> None:
         one, lanes = np.zeros(1, np.int64), np.zeros(room, np.int64)

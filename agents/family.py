@@ -21,8 +21,10 @@ def family_of(task: Task) -> Family:
     return Family(task.sigma or 0.0, low, high - low or 1.0)
 
 
-def check_range(name: str, task: Task, arrivals: Any) -> None:
-    low, high = task.reward_range
+def check_range(name: str, task: Task, tasks: tuple[Task, ...], arrivals: Any) -> None:
+    """A late reward may have been earned under any of the `tasks`."""
+    ranges = [each.reward_range for each in ((task,) if task.feedback == "immediate" else tasks)]
+    low, high = min(ranges)[0], max(high for _, high in ranges)
     if task.sigma is None and task.feedback != "aggregated":
         for reward in arrivals:
             if not low - 1e-9 <= reward <= high + 1e-9:

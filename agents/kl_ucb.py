@@ -61,4 +61,4 @@ class KLUCB(KernelAgent):
         return KLUCBState(start_counts(task, lanes), family_of(task))
 
     def _check(self, arrivals: Any) -> None:
-        check_range("KLUCB", self.task, arrivals)
+        check_range("KLUCB", self.task, self._tasks, arrivals)

@@ -19,6 +19,14 @@ def ratio(totals: Floats, counts: Floats, empty: Any = -np.inf) -> Floats:
     return np.where(counts > 0, totals / np.where(counts > 0, counts, 1), empty)
 
 
+def _rescaled(old: Task, new: Task, rewards: Floats) -> Task:
+    """A table gives a reward but not its noise. That follows from the weights, or from the rewards in the log."""
+    if callable(old.reward) or callable(new.reward) or not old.reward.any() or old.sigma is None:
+        unchanged = rewards.size == 0 or np.array_equal(old.reward, new.reward)  # type: ignore[arg-type]
+        return new if unchanged else new.replace(reward_range=(float(rewards.min()), float(rewards.max())))
+    return new.replace(sigma=old.sigma * float(np.linalg.norm(new.reward) / np.linalg.norm(old.reward)))
+
+
 class OfflineLearner(KernelAgent):
     """Estimates each cell's reward under a later task, and takes the best policy in that task's class.
 
@@ -38,7 +46,9 @@ class OfflineLearner(KernelAgent):
         self._table: Floats | None = None
         self.estimates: Floats | None = None
         """After `fit`, each action's estimated reward `[context][action]`; −∞ where there are no data."""
-        super().__init__(tasks_of(env)[0][-1].replace(following=()), seed)
+        tasks = tasks_of(env)[0]
+        self._position = len(tasks) - 1
+        super().__init__(tasks[-1].replace(following=()), seed)
 
     def _start(self, task: Task, lanes: int) -> TableState:
         return TableState(np.zeros(task.allowed.shape) if self._table is None else self._table)
@@ -77,11 +87,13 @@ class OfflineLearner(KernelAgent):
         name = type(self).__name__
         if self._weighted or self._augmented:
             if delayed:
-                raise InputError(f"{name} cannot weight an anonymous reward; under delay use BlockLearner")
+                raise InputError(
+                    f"{name} cannot weight a late reward, whose origin no log keeps; use BlockLearner"
+                )
             if not has_propensities:
                 raise InputError(
-                    f"{name} needs exact propensities, and some are missing (Thompson sampling has none); "
-                    "use SampleMeanLearner, which needs none"
+                    f"{name} needs exact propensities. There are none for Thompson sampling, for a forbidden action "
+                    "that was replaced, or in an experiment under another library's wrapper; use SampleMeanLearner"
                 )
         elif delayed and not self._for_delay:
             warnings.warn(
@@ -92,6 +104,7 @@ class OfflineLearner(KernelAgent):
 
     def fit(self, log: Log, task: Task | TaskSpec | None = None) -> Self:
         """Learn a policy for `task`, by default the one that the learner was built for."""
+        described = task is not None and not isinstance(task, Task)
         task = self.task if task is None else self.task.amend(task)
         if not isinstance(log, Log):
             raise InputError(f"log must be a Log, not {checks.brief(log)}")
@@ -103,6 +116,8 @@ class OfflineLearner(KernelAgent):
         tallies = self._tallies(task, 1)
         steps = np.arange(len(log)) if log.arrival_steps is None else log.arrival_steps
         rewards = task.score(log.outcomes) if steps.size else np.zeros(0)
+        if described:
+            task = _rescaled(self.task, task, rewards)
         chances = np.zeros((len(log), 0)) if np.isnan(log.probabilities).any() else log.probabilities
         replay(tallies, log.contexts, log.actions, log.propensities, chances, steps, rewards)
         return self._adopt(tallies, task)

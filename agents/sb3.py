@@ -54,7 +54,7 @@ class SB3Agent:
     Args:
         model: A model with Discrete actions.
         deterministic: Play its likeliest action.
-        learn: Train it on what is observed, as `model.learn(total_timesteps)` would.
+        learn: Train it on what is observed, as `model.learn(total_timesteps, reset_num_timesteps=False)` would.
         total_timesteps: The length of training, which schedules such as DQN's ε follow.
     """
 
@@ -86,7 +86,10 @@ class SB3Agent:
         if learn:
             if deterministic or model.n_envs != 1:
                 raise InputError("learn=True needs a model built for one env, and deterministic=False")
-            self._total, self._starts_episode = checks.integer("total_timesteps", total_timesteps, 1), True
+            self._total = model.num_timesteps + checks.integer("total_timesteps", total_timesteps, 1)
+            self._starts_episode = True
+            if hasattr(model, "rollout_buffer"):  # earlier training leaves it full
+                model.rollout_buffer.reset()
             model.set_logger(Logger(None, []))
 
     def probabilities(self, observation: Any) -> Floats:

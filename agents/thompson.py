@@ -71,4 +71,4 @@ class ThompsonSampling(KernelAgent):
         return ThompsonState(start_counts(task, lanes), family_of(task))
 
     def _check(self, arrivals: Any) -> None:
-        check_range("ThompsonSampling", self.task, arrivals)
+        check_range("ThompsonSampling", self.task, self._tasks, arrivals)

@@ -14,7 +14,7 @@ def describe(records: Floats, mode: str, outcomes: int = 0) -> tuple[float, dict
     """One lane's reward and info entries, from its records `[field][arrival]`."""
     rows = sorted(records.T.tolist())
     rewards = tuple([row[0] for row in rows])
-    info: dict[str, Any] = {}
+    info: dict[str, Any] = {"aggregated": True} if mode == "aggregated" else {}
     if mode != "aggregated":
         info["arrivals"] = rewards
         if outcomes:
@@ -44,7 +44,7 @@ def describe_lanes(
         for key in keys[1:]:
             part = table[-ORIGIN_FIELDS:].astype(np.int64) if key == "origins" else table[1 : 1 + outcomes]
             info[key][chosen] = _tuples([_tuples(fields) for fields in part.swapaxes(0, 1).tolist()])
-    return rewards, {} if mode == "aggregated" else info
+    return rewards, {"aggregated": np.ones(count, bool)} if mode == "aggregated" else info
 
 
 def _tuples(rows: list[Any]) -> Any:

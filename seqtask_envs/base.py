@@ -171,8 +171,14 @@ class BanditEnv(PlainSpec, gym.Env[int, int]):
         group = self._engine.lanes.observations[0] if self._engine else 0
         return np.array(self.schedule.tasks[self.task_index].allowed[group])
 
+    def _index(self, task: int | str | None) -> int:
+        return self.task_index if task is None else phase_index(task, len(self.schedule.tasks))
+
     def scorer(self, task: int | str | None = None) -> Scorer:
-        index = self.task_index if task is None else phase_index(task, len(self.schedule.tasks))
+        """Of a task, under the law that it starts with; by default of the task and law of the next step."""
+        index, engine = self._index(task), self._engine
+        if task is None and engine is not None and engine.clock < self.schedule.rounds:
+            return Scorer(engine.problem, engine.task)
         return Scorer(self.schedule.problem_of(index), self.schedule.tasks[index])
 
     def optimal_policy(self, task: int | str | None = None) -> Floats:
@@ -183,20 +189,24 @@ class BanditEnv(PlainSpec, gym.Env[int, int]):
     def regret(self, policy: Any, task: int | str | None = None) -> float:
         """One round's exact regret of a policy under a task; by default the task in force."""
         scorer = self.scorer(task)
-        return float(scorer.regret(policy_table(policy, scorer.task)))
+        return float(scorer.regret(policy_table(policy, scorer.task, self._index(task))))
 
     def cumulative_regret(self, policy: Any, rounds: int | None = None) -> float:
         """Definition 1: the regret of a fixed policy over the online phase, or over `rounds` of it.
 
         An array `[round][context][action]` gives a policy for each round.
         """
-        scorer = self.scorer(self.schedule.index_at(0))
-        if checks.rank(policy) == 3:
-            return float(
-                scorer.regret(np.array([policy_table(p, scorer.task) for p in policy[:rounds]])).sum()
-            )
-        rounds = self.schedule.online_rounds if rounds is None else checks.integer("rounds", rounds)
-        return rounds * float(scorer.regret(policy_table(policy, scorer.task)))
+        schedule, varying, total = self.schedule, checks.rank(policy) == 3, 0.0
+        if rounds is None:
+            rounds = len(policy) if varying else schedule.online_rounds
+        for first, stop in schedule.online_stretches(checks.integer("rounds", rounds)):
+            index = schedule.index_at(first)
+            scorer = Scorer(schedule.problem_at(first), schedule.tasks[index])
+            if varying:
+                total += sum(float(scorer.regret(policy_table(p, scorer.task))) for p in policy[first:stop])
+            else:
+                total += (stop - first) * float(scorer.regret(policy_table(policy, scorer.task, index)))
+        return total
 
     def simple_regret(self, policy: Any) -> float:
         """Definition 2: one round's regret under the last task."""

@@ -136,7 +136,7 @@ class Recorder:
             self._width = len(row)
             self._outcomes.extend(row)
             self._arrival_steps.append(len(self._rewards))
-        self._delayed |= delayed
+        self._delayed |= delayed or "aggregated" in info
         self._indices.extend(
             (int(info.get("context", context)), played, int(info.get("task", 0)), self._episode)
         )

@@ -8,7 +8,7 @@ from seqtask_envs import checks
 from seqtask_envs.arrays import Floats, greedy, sum_groups
 from seqtask_envs.checks import InputError
 from seqtask_envs.problem import Problem
-from seqtask_envs.task import Task
+from seqtask_envs.task import Task, is_index
 
 
 def action_values(rewards: Floats, transitions: Floats | None) -> Floats:
@@ -65,13 +65,19 @@ class Scorer:
         return np.asarray((visits * (policy * self.gaps).sum(axis=-1)).sum(axis=-1))
 
 
-def policy_table(policy: Any, task: Task) -> Floats:
+def policy_table(policy: Any, task: Task, index: int | None = None) -> Floats:
     """`[group][action]` from a table, one row for all contexts, an action, an agent, a model or a function.
 
     A table has a row for each context or for each observation. A function maps an observation to an action
     or to probabilities. A model is anything with Stable-Baselines3's `predict`, taken as deterministic.
+    An agent that has a policy for each task gives that of the task `index`.
     """
     actions = np.eye(task.n_actions)
+    if index is not None and hasattr(policy, "_under"):
+        policy = policy._under(index)
+    space: Any = getattr(getattr(policy, "model", policy), "observation_space", task.observation_space)
+    if not (is_index(space) and space.n >= task.n_groups):
+        raise InputError(f"policy: the model observes {space}, and the env gives {task.observation_space}")
     if hasattr(policy, "predict"):
         policy = [actions[policy.predict(np.int64(g), deterministic=True)[0]] for g in range(task.n_groups)]
     elif hasattr(policy, "act"):

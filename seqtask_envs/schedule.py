@@ -58,6 +58,13 @@ class Schedule:
         shift = [self.shift.at] if self.shift and self.shift.at > clock else []
         return min([self.rounds, *later, *shift])
 
+    def online_stretches(self, rounds: int) -> list[tuple[int, int]]:
+        """The first and the stop of each run of rounds with one task and law. The last online run goes on."""
+        firsts = [0]
+        while (change := self.next_change(firsts[-1])) < min(rounds, self.online_rounds):
+            firsts.append(change)
+        return list(pairwise([*firsts, rounds]))
+
 
 def switch_rounds(at: Any, n_tasks: int) -> tuple[int, ...]:
     """Each task's first round, from `TaskSwitch`'s `at`."""

@@ -88,8 +88,8 @@ class ShiftingBandit(BanditEnv):
 
     def worst_case_regret(self, policy: Any) -> float:
         """Equation 8, over the unclipped ball."""
-        return worst_case_regret(policy_table(policy, self.tasks[-1]), self._means, self.radius)
+        return worst_case_regret(policy_table(policy, self.tasks[1], 1), self._means, self.radius)
 
     def robust_simple_regret(self, policy: Any) -> float:
         """Equation 9: the worst-case regret above that of the optimal robust policy."""
-        return robust_simple_regret(policy_table(policy, self.tasks[-1]), self._means, self.radius)
+        return robust_simple_regret(policy_table(policy, self.tasks[1], 1), self._means, self.radius)

@@ -93,6 +93,13 @@ class DelayedReward(Wrapper, Ledger):
     def tasks(self) -> tuple[Task, ...]:
         return told(tasks_of(self.env)[0], self.delay_model) if self._n_actions else ()
 
+    @property
+    def task(self) -> Task:
+        """The task of the next step, with this delay stated."""
+        if not self._n_actions:
+            raise AttributeError("an env without Discrete actions has no task")
+        return self.tasks[tasks_of(self.env)[1]]
+
     def set_delay_model(self, model: DelayModel) -> None:
         self.delay_model, self._line = model, None
 

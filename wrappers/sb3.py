@@ -69,16 +69,32 @@ class SB3VecEnv(VecEnv):
             raise AttributeError(f"{self.env} has no attribute {name!r}")
         return owner
 
+    def _of_each(self, name: str) -> Any:
+        """Gymnasium's own vector env, if `name` belongs to the single envs inside it; otherwise None."""
+        inside = hasattr(self.env.unwrapped, "call") and not any(
+            hasattr(layer, name) for layer in layers(self.env)
+        )
+        return self.env.unwrapped if inside else None
+
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        if envs := self._of_each(attr_name):
+            values = envs.get_attr(attr_name)
+            return [values[env] for env in self._get_indices(indices)]
         return [getattr(self._owner(attr_name), attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         self._need_all(attr_name, indices)
-        setattr(self._owner(attr_name), attr_name, value)
+        if envs := self._of_each(attr_name):
+            envs.set_attr(attr_name, [value] * self.num_envs)
+        else:
+            setattr(self._owner(attr_name), attr_name, value)
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **keywords: Any) -> list[Any]:
         if method_name != "action_masks":
             self._need_all(method_name, indices)
+        if envs := self._of_each(method_name):
+            answers = envs.call(method_name, *args, **keywords)
+            return [answers[env] for env in self._get_indices(indices)]
         answer = getattr(self._owner(method_name), method_name)(*args, **keywords)
         for_each = method_name in ("action_masks", "set_phase", "render") and answer is not None
         return [answer[env] if for_each else answer for env in self._get_indices(indices)]
@@ -86,7 +102,7 @@ class SB3VecEnv(VecEnv):
     def _need_all(self, name: str, indices: Any) -> None:
         if len(set(self._get_indices(indices))) < self.num_envs:
             raise InputError(
-                f"{name} applies to all the envs of a native vector env, so indices must be None"
+                f"{name} applies to all the envs of a Gymnasium vector env, so indices must be None"
             )
 
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:

@@ -78,11 +78,8 @@ class Job:
             for seed in seeds.tolist():
                 tick(0)
                 learner = self._offline and self._offline.build(tasks_of(env)[0][-1], seed)
-                blocks.append(
-                    self.board.measure(
-                        SteppedRun(env, self._online.build(self._task, seed), learner, seed, tick)
-                    )
-                )
+                stepped = SteppedRun(env, self._online.build(self._task, seed), learner, seed, tick)
+                blocks.append(checks.call(self._online.field, self.board.measure, stepped))
         return np.concatenate(blocks)
 
 

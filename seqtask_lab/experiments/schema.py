@@ -105,6 +105,8 @@ def _validate(content: Table) -> Experiment:
     reason = error["msg"].removeprefix("Value error, ")
     if last in ("agents", "wrappers", "cases") and error["type"] == "list_type":
         reason = f"it must be a list of tables; in TOML write [[{last}]], with double brackets"
+    if parents[-1:] == ["agents"] and error["type"] == "dict_type":
+        reason = 'each replicate builds its own agent, so give a table such as {"kind": "ucb"} or {"kind": MyClass}'
     raise InputError(f"{_field(error['loc'])}: {reason}")
 
 

@@ -1,13 +1,16 @@
 """Finding the class that `module:Class` names, and the files that an experiment's results depend on."""
 
+import ast
 import hashlib
 import importlib
 import importlib.util
 import re
 import sys
 import uuid
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from seqtask_envs import checks
@@ -15,6 +18,9 @@ from seqtask_envs.checks import InputError
 
 _REFERENCE = re.compile(r"[^\W\d][\w.]*:[^\W\d]\w*")
 _TAKEN = ("agents", "wrappers")
+_IMPORTED: dict[
+    str, tuple[Any, str]
+] = {}  # a module's spec, which a reload replaces, and its digest at the time
 
 
 class Surroundings:
@@ -82,8 +88,42 @@ class Surroundings:
         if module is None or source is None or getattr(module, name, None) is not value:
             self.digests.setdefault(f"the Python object {name}", uuid.uuid4().hex)
             return name
-        self._note(module.__name__.removeprefix("_own_"), Path(source))
+        self._note_module(module)
         return f"{module.__name__}:{name}"
+
+    def _note_module(self, module: ModuleType) -> None:
+        """Also those that it imports from the experiment's folders."""
+        name, path = module.__name__.removeprefix("_own_"), Path(str(module.__file__))
+        if name in self.digests:
+            return
+        self._note(name, path)
+        spec, digest = _IMPORTED.get(path, (None, None))
+        current = self.digests[name]
+        if digest is None or spec is not module.__spec__:
+            _IMPORTED[path] = module.__spec__, current
+        elif digest != current:
+            warnings.warn(
+                f"{path} has changed since it was imported, so its old code runs; reload it", stacklevel=2
+            )
+            self.digests[name] = uuid.uuid4().hex
+        for other in _imports(module) if path.suffix == ".py" and self.digests[name] == current else ():
+            top, file = other.__name__.split(".")[0], Path(str(other.__file__)).resolve()
+            own = (f for f in self._folders if not (f / "seqtask_envs").is_dir())
+            if any(
+                file == f / f"{top}.py" or file.is_relative_to(f / top.removeprefix("_own_")) for f in own
+            ):
+                self.local_modules.add(top)
+                self._note_module(other)
+
+
+def _imports(module: ModuleType) -> Iterator[ModuleType]:
+    """The loaded modules that its import statements name."""
+    for node in ast.walk(ast.parse(Path(str(module.__file__)).read_bytes())):
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import | ast.ImportFrom) else []
+        if isinstance(node, ast.ImportFrom) and (module.__package__ or not node.level):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), module.__package__)
+            names = [base, *(f"{base}.{name}" for name in names)]
+        yield from (sys.modules[name] for name in names if getattr(sys.modules.get(name), "__file__", None))
 
 
 def _load_aside(top: str, folder: Path) -> str:

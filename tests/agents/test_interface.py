@@ -130,18 +130,6 @@ def test_st2c_warns_and_refuses(agent):
         built.observe(0, 0.5, info={"arrivals": (0.5,)})
 
 
-def test_a_two_phase_agent_pickles_and_then_deploys():
-    env = gym.make("TwoTaskBandit-v0", means=[[[0.9, 0.1], [0.1, 0.9]]])
-    agent = agents.TwoPhaseAgent(
-        agents.MixedExploration(agents.UCB(env), 0.3, seed=0), agents.IPWLearner(env)
-    )
-    twin = pickle.loads(pickle.dumps(agent))
-    actions = [step[1] for step in play(env, agent, 300)]
-    assert actions == [step[1] for step in play(env, twin, 300)]
-    assert set(actions[200:]) == {1}
-    assert (len(agent.log), env.unwrapped.simple_regret(agent)) == (200, 0)
-
-
 @pytest.mark.parametrize("steps", [100, 300])
 def test_the_checker_passes_a_sound_agent_in_whichever_phase_it_stops(steps):
     assert agents.check_agent(agents.UCB, steps=steps) is None

@@ -60,7 +60,7 @@ def test_the_block_learner_waits_for_an_action_to_settle():
         arrival_steps=np.arange(2, 8),
     )
     assert agents.BlockLearner(Task(2, delay=2)).fit(log).estimates.tolist() == [[1, 0]]
-    with pytest.raises(InputError, match="cannot weight an anonymous reward"):
+    with pytest.raises(InputError, match="cannot weight a late reward"):
         agents.IPWLearner(Task(2)).fit(log)
 
 
@@ -69,3 +69,20 @@ def test_refusals():
         agents.SampleMeanLearner(TASK).act(0)
     with pytest.raises(InputError, match="needs exact propensities"):
         agents.TwoPhaseAgent(agents.ThompsonSampling(TASK), agents.IPWLearner(TASK))
+
+
+@pytest.mark.parametrize("noise", [{}, {"sigma": 0.5}])
+def test_pessimism_follows_the_scale_of_a_new_reward(noise):
+    learner = agents.PessimisticLearner(Task(2, 3, **noise))
+    plain = learner.fit(LOG).estimates
+    assert learner.fit(LOG, {"reward": [100]}).estimates == pytest.approx(100 * plain)
+
+
+def test_a_mixture_follows_each_fit_of_its_learner():
+    mixed = agents.MixedExploration(learner := agents.SampleMeanLearner(TASK), 0.2)
+    for weight, chances in ((1, [0.9, 0.1]), (-1, [0.1, 0.9])):
+        learner.fit(LOG, {"reward": [weight]})
+        assert mixed.probabilities(0) == pytest.approx(chances)
+    learner.fit(LOG, {"policy_class": "context_free"})
+    with pytest.raises(InputError, match="another policy class"):
+        mixed.act(0)

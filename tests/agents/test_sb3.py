@@ -13,6 +13,7 @@ import seqtask_lab
 import wrappers.vector
 from agents import IPWLearner
 from agents.sb3 import LogCallback, SB3Agent, action_probabilities
+from seqtask_envs import InputError
 from tests.helpers import IDS, STACKS, build, play, python, row
 from wrappers.sb3 import SB3VecEnv
 
@@ -158,3 +159,20 @@ def test_models_in_an_experiment_file(tmp_path):
 def test_without_the_extra_the_message_says_how_to_install_it():
     code = "import sys; sys.modules['stable_baselines3'] = None; import agents, wrappers.vector; import agents.sb3"
     assert 'pip install ".[sb3]"' in python("-c", code).stderr
+
+
+def test_a_trained_model_goes_on_learning_as_an_agent():
+    model = PPO("MlpPolicy", env := gym.make("TwoTaskOnline-v0"), **SHORT[PPO]).learn(32)
+    before = model.policy.parameters_to_vector()
+    play(env, SB3Agent(model, learn=True), 32)
+    assert not np.array_equal(model.policy.parameters_to_vector(), before)
+    with pytest.raises(InputError, match="the model observes Discrete"):
+        gym.make("TwoTaskOnline-v0", means=[[0.5, 0.5]] * 3).unwrapped.regret(model)
+
+
+@pytest.mark.parametrize("mode", ["sync", "vector_entry_point"])
+def test_the_adapter_sets_the_phase(mode):
+    envs = SB3VecEnv(gym.make_vec("TwoTaskBandit-v0", 2, vectorization_mode=mode))
+    envs.reset()
+    envs.env_method("set_phase", "deploy")
+    assert [info["task"] for info in envs.step(np.zeros(2, int))[3]] == envs.get_attr("task_index") == [1, 1]

@@ -154,3 +154,10 @@ def test_a_results_folder_holds_users_text_as_text(tmp_path):
 
 def test_every_study_file_is_listed():
     assert sorted(path.stem for path in studies.path("").parent.glob("*.toml")) == sorted(studies.names())
+
+
+def test_a_sweep_reaches_tables_that_are_left_at_their_defaults():
+    sweep = {"agents.0.base.scale": [0, 9], "agents.0.offline.kind": ["ipw"]}
+    summary = seqtask_lab.run(SMALL | {"agents": [{"kind": "mixed"}], "sweep": sweep}).summary
+    greedy, curious = (row(summary, "cumulative_regret", 100, scale=scale)["mean"] for scale in (0, 9))
+    assert greedy < curious

@@ -149,11 +149,26 @@ def own_experiment(folder, module):
     return folder / "e.json"
 
 
-def test_an_edited_agent_is_a_changed_experiment(tmp_path):
-    summary(file := own_experiment(tmp_path, "edited_agent"), tmp_path / "out")
-    (tmp_path / "edited_agent.py").write_text(OWN_AGENT.replace("1", "0"))
-    with pytest.raises(InputError, match="edited_agent may have changed"):
-        summary(file, tmp_path / "out")
+@pytest.mark.parametrize("edited", ["own_agent", "own_helper"])
+def test_edited_code_is_a_changed_experiment(tmp_path, monkeypatch, edited):
+    def forget():
+        for name in ("own_agent", "own_helper"):
+            sys.modules.pop(name, None)
+
+    forget()
+    monkeypatch.syspath_prepend(tmp_path)
+    file = own_experiment(tmp_path, "own_agent")
+    (tmp_path / "own_helper.py").write_text("ACTION = 1\n")
+    (tmp_path / "own_agent.py").write_text("from own_helper import ACTION\n" + OWN_AGENT)
+    summary(file, tmp_path / "out")
+    with (tmp_path / f"{edited}.py").open("a") as source:
+        source.write("ACTION = 0\n")
+    with pytest.warns(UserWarning, match="its old code runs"):
+        summary(file, tmp_path / "stale")
+    forget()
+    for out in ("out", "stale"):
+        with pytest.raises(InputError, match=r"own_\w+ may have changed"):
+            summary(file, tmp_path / out)
 
 
 def test_a_cluster_gives_the_local_result_although_a_worker_is_killed(tmp_path, unbroken, monkeypatch):

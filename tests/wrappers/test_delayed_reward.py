@@ -97,7 +97,7 @@ def test_cartpole_keeps_its_trajectory_and_its_return():
 def test_nothing_gives_a_reward_away():
     inner = gym.wrappers.RecordEpisodeStatistics(reward_change(horizon=5))
     assert {key for *_, info in steps(DelayedReward(inner, 2, mode="aggregated"), 9) for key in info} == {
-        "context", "action", "task", "next_task",
+        "context", "action", "task", "next_task", "aggregated",
     }  # fmt: skip
 
 

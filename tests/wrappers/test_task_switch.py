@@ -2,10 +2,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from agents import UCB, MixedExploration, SampleMeanLearner, ThompsonSampling
+from agents import UCB, IPWLearner, MixedExploration, SampleMeanLearner, ThompsonSampling
 from seqtask_envs import InputError
 from tests.helpers import SWAP, play, reward_change
-from wrappers import DelayedReward, RecordLog, TaskSwitch
+from wrappers import DelayedReward, RecordLog, ShiftMeans, TaskSwitch
 
 
 class TwoObjectives(gym.Env):
@@ -83,3 +83,32 @@ def test_under_delay_the_log_has_only_what_arrived():
     play(env, UCB(env), 10)
     assert env.log.arrival_steps.tolist() == [4, 5, 6, 7, 8, 9]
     assert env.log.outcomes.shape == (6, 2)
+
+
+def test_exact_scoring_follows_switches_and_shifts():
+    env = TaskSwitch(gym.make("TwoTaskOnline-v0", means=[[[0.9, 0.1], [0.1, 0.9]]]), SWAP, at=[50]).unwrapped
+    assert [
+        env.cumulative_regret(0),
+        env.cumulative_regret(1),
+        env.cumulative_regret(0, 60),
+    ] == pytest.approx([120, 40, 8])
+    assert env.cumulative_regret([[[1, 0]]] * 50 + [[[0, 1]]] * 150) == 0
+
+    env = ShiftMeans(gym.make("DelayedBandit-v0", means=[0.9, 0.1]), 1.6, shift=[-0.8, 0.8], at=50)
+    play(env, UCB(env), 60)
+    assert [env.unwrapped.cumulative_regret(0), env.unwrapped.regret(0)] == pytest.approx([120, 0.8])
+
+
+def test_a_late_reward_may_lie_in_an_earlier_tasks_range():
+    env = gym.make("TwoTaskBandit-v0", means=[[[0, 1], [0, 1]]], tasks=[{"reward": [1, -1]}, SWAP[0]])
+    env = DelayedReward(env, 10)
+    assert play(env, ThompsonSampling(env), 205)[-1][2] == -1
+    assert (env.task.reward_range, env.task.feedback) == ((0, 1), "anonymous")
+
+
+def test_a_log_of_sums_is_known_to_be_delayed():
+    env = RecordLog(gym.make("DelayedBandit-v0", mode="aggregated"))
+    env.watch(agent := UCB(env))
+    play(env, agent, 20)
+    with pytest.raises(InputError, match="cannot weight a late reward"):
+        IPWLearner(env).fit(env.log)
