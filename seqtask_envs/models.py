@@ -29,7 +29,7 @@ class ModelClass:
         noise: `"bernoulli"` or `"gaussian"`.
         sigma: The standard deviation of Gaussian noise.
         bins: The edges at which Gaussian rewards are binned, since an unbinned likelihood ratio is
-            unbounded. By default five edges span the means.
+            unbounded. By default five quantiles of the distinct means, from the least to the greatest.
         transitions: `[stage * states + state][action][next state]`, for an episodic MDP.
     """
 
@@ -77,7 +77,9 @@ class ModelClass:
                 raise InputError('bins is only for noise="gaussian"')
             return np.arange(0.5, self.stages, dtype=np.float64)
         if bins is None:
-            return np.unique(np.linspace(self.means.min(), self.means.max(), _DEFAULT_EDGES) * self.stages)
+            return np.unique(
+                np.quantile(np.unique(self.means), np.linspace(0, 1, _DEFAULT_EDGES)) * self.stages
+            )
         edges = checks.table("bins", bins, "edge")
         if (np.diff(edges) <= 0).any():
             raise InputError(f"bins must rise, not {checks.brief(bins)}")

@@ -136,6 +136,13 @@ def _unstructured(constant: float | None) -> Audit:
 def _blind(facts: Audit, family: ModelClass, truth: int, hypothesis: int, stated_truth: int) -> Audit:
     decision = family.decisions[family.decision_of[hypothesis]]
     differences = np.abs(family.means[truth] - family.means[hypothesis])
+    played = differences[np.arange(decision.size), decision].max() > 1e-12
+    if played and decision.size == 1 and family.noise == "gaussian":
+        means = " and ".join(f"{family.means[model, 0, decision[0]]:g}" for model in (truth, hypothesis))
+        verdict = f"unproven: models {truth} and {hypothesis} differ on what is played, but the bins hide it (κ = 0)."
+        return replace(
+            facts, verdict=verdict, delay_proof=False, advice=[f"Set bins, with an edge between {means}."]
+        )
     verdict = (
         f"no: if model {truth} is true and the agent holds model {hypothesis}, it loses "
         f"{family.gaps[truth, family.decision_of[hypothesis]]:.3g} each round, while the anonymous rewards look just "
@@ -144,7 +151,7 @@ def _blind(facts: Audit, family: ModelClass, truth: int, hypothesis: int, stated
     if facts.span_condition:
         verdict += " The span condition holds, but it is not enough once rewards are anonymous."
     advice = [f"Rule out model {truth} or model {hypothesis} beforehand, if you can."]
-    if differences[np.arange(decision.size), decision].max() > 1e-12:
+    if played:
         advice.append(
             "The two models differ on what is played, and the difference is lost in the mixture over contexts (or "
             "in the bins). Change the context weights, or have each reward carry its context. An agent that reads the "
@@ -166,17 +173,17 @@ def _blind(facts: Audit, family: ModelClass, truth: int, hypothesis: int, stated
 
 
 def _informative(facts: Audit, family: ModelClass, delays: list[DelayModel], horizon: int) -> Audit:
-    laws = {law for model in delays for law in model.true}
-    arriving = math.prod(1 - max(law.never for law in model.true) for model in delays)
+    used = [{model.true[action] for action in np.unique(family.decisions)} for model in delays]
+    laws = {law for each in used for law in each}
+    arriving = math.prod(1 - max(law.never for law in each) for each in used)
     first, factor = theory.st2c_switch_times(facts.kappa, family.penalty_weight)
     stale = sum(model.in_flight(horizon) for model in delays)
     needed = (math.log((len(family) - 1) / _RESTART_ALPHA) + 2 * family.log_ratio_bound * stale) / facts.kappa
     times = [rounds / arriving if arriving else math.inf for rounds in (first, first * factor, needed)]
     facts = replace(facts, first_switch=times[0], st2c_rounds=times[1], restarting_rounds=times[2])
-    if times[1] > horizon:
-        facts.warnings.append(
-            f"the printed ST2C may need {times[1]:,.0f} rounds, beyond the horizon of {horizon:,}"
-        )
+    if horizon < times[1] < math.inf:
+        rounds = f"{times[1]:,.0f}" if times[1] < 1e12 else f"{times[1]:.2g}"
+        facts.warnings.append(f"the printed ST2C may need {rounds} rounds, beyond the horizon of {horizon:,}")
     if facts.least_divergence == 0:
         facts.warnings.append(
             "two models look alike under some decision (Assumption 4.7 fails), so the printed ST2C can be trapped by "
@@ -191,7 +198,7 @@ def _informative(facts: Audit, family: ModelClass, delays: list[DelayModel], hor
             isinstance(law, ByReward) and law.low != law.high for law in laws
         ),
         "unproven: κ > 0, but the delay differs between actions, so contexts may not arrive in their known shares.": (
-            family.means.shape[1] > 1 and any(len(set(model.true)) > 1 for model in delays)
+            family.means.shape[1] > 1 and any(len(each) > 1 for each in used)
         ),
         "unproven: κ > 0, but only the sum of each round's rewards is seen, and ST2C needs them apart.": any(
             model.mode == "aggregated" for model in delays

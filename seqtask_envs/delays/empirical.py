@@ -64,13 +64,15 @@ class Empirical(Delay):
 
 def _rounds(field: str, values: Any) -> Floats:
     try:
+        if getattr(getattr(values, "dtype", None), "kind", np.asarray(values).dtype.kind) in "bmM":
+            raise TypeError
         if hasattr(values, "to_numpy"):
             values = values.to_numpy(dtype=float, na_value=np.nan)
-        if np.asarray(values).dtype.kind in "bmM":
-            raise TypeError
         rounds = np.array(values, dtype=np.float64)
     except (TypeError, ValueError):
-        raise InputError(f"{field} must be a list of numbers of rounds, not {checks.brief(values)}") from None
+        raise InputError(
+            f"{field} must be a list of numbers of rounds (no flags, dates or time spans), not {checks.brief(values)}"
+        ) from None
     if rounds.ndim != 1:
         raise InputError(f"{field} must be a flat list of numbers of rounds")
     checks.size(field, rounds.size)

@@ -117,10 +117,15 @@ def plan(
         output.as_json(found)
         return
     tried = found.frontier.set_index(["scheme", "amount"])
+    where = " in each context" if context else ""
     choices = [
         ("no added exploration", "uniform mixture", 0),
         (f"alpha = {found.alpha:.3g} (recommended)", "uniform mixture", found.alpha),
-        (f"at least {found.min_pulls:,} pulls of each action (recommended)", "count floor", found.min_pulls),
+        (
+            f"at least {found.min_pulls:,} pulls of each action{where} (recommended)",
+            "count floor",
+            found.min_pulls,
+        ),
         (f"alpha = {found.paper_alpha:.3g} (the paper's rule)", "uniform mixture", found.paper_alpha),
     ]
     rows = [(name, tried.loc[scheme, amount]) for name, scheme, amount in choices]
@@ -138,8 +143,9 @@ def plan(
     )
     print()
     if found.alpha:
+        price = number(found.price_now) if found.price_now > 0 else "nothing measurable"
         output.paragraph(
-            f"Playing uniformly in {100 * found.alpha:.3g}% of rounds costs {number(found.price_now)} now and saves "
+            f"Playing uniformly in {100 * found.alpha:.3g}% of rounds costs {price} now and saves "
             f"{number(found.gain_later)} later. The minimum count is an alternative to that, not an addition."
         )
     else:
@@ -155,8 +161,8 @@ def learn(
     context: Context = None,
     out: Annotated[Path | None, Option(metavar="POLICY.csv", help="Save the policy.")] = None,
     learner: Annotated[
-        str, Option(help="sample_mean, ipw, doubly_robust, pessimistic or robust.")
-    ] = "sample_mean",
+        str | None, Option(help="sample_mean (the usual default), ipw, doubly_robust, pessimistic or robust.")
+    ] = None,
     radius: Annotated[
         float | None, Option(help="For the robust learner: how far the means may shift.")
     ] = None,

@@ -1,5 +1,6 @@
 """Columns as numbers or as labels. Nothing is guessed where two readings differ."""
 
+import datetime
 import math
 import re
 import unicodedata
@@ -23,6 +24,7 @@ _MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "missing", "
 _SPELLINGS = str.maketrans(
     {"−": "-", "–": "-", "’": "", "'": "", " ": "", "$": "", "€": "", "£": "", "¥": ""}
 )
+_FEW_VALUES, _FEW_ROWS = 30, 10  # more numbers than this, with fewer rows each than this, are continuous
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^\d{mark}]\d*)?") for mark in ".,"}
 
@@ -123,6 +125,8 @@ def label(value: Any) -> str:
     """A value as text without outer spaces; 1.0 is 1, and TRUE is True. A null is empty."""
     if value is None:
         return ""
+    if isinstance(value, datetime.datetime):
+        value = value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     text = unicodedata.normalize("NFC", str(files.unshield(value))).strip()
@@ -170,6 +174,21 @@ def labels(table: Table, name: str, limit: int, advice: str) -> tuple[Ints, list
             )
     places = {text: place for place, text in enumerate(names)}
     return np.array([places[text] for text in texts], np.int64)[codes], names
+
+
+def look_continuous(texts: list[str], rows: int) -> bool:
+    thin = len(texts) > _FEW_VALUES and rows < _FEW_ROWS * len(texts)
+    return thin and all(_DECIMAL.fullmatch(loose(text)) for text in texts)
+
+
+def equals(table: Table, name: str, word: str, is_outcome: bool) -> Floats:
+    """1 where the column has `word`, and otherwise 0. A missing outcome, such as NA, is NaN; "none" is an answer."""
+    codes, values = _factorised(table, name)
+    texts, wanted = [label(value) for value in values], loose(word)
+    if wanted not in (spelt := [loose(text) for text in texts]):
+        raise InputError(f"{table.name}: {name} is never {word!r}; {checks.suggestion(word, texts[:1000])}")
+    missing = _MISSING - {"none", wanted} if is_outcome else {""}
+    return np.array([math.nan if text in missing else text == wanted for text in spelt], float)[codes]
 
 
 def _count(table: Table, name: str) -> int:

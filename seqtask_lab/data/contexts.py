@@ -14,8 +14,7 @@ from seqtask_lab.data import cells
 from seqtask_lab.data.tables import Table, key
 
 MAX_CONTEXTS = 5_000
-_FEW_VALUES, _FEW_ROWS = 30, 10  # more numbers than this, with fewer rows each than this, are continuous
-_BIN = re.compile(r"\[(-inf|[-+\d.e]+), (inf|[-+\d.e]+)\)")
+_BIN = re.compile(r"\[ *(-inf|[-+\d.e]+) *, *(\+?inf|[-+\d.e]+) *\)")
 
 
 def names_of(field: str, value: Any) -> list[str]:
@@ -25,17 +24,24 @@ def names_of(field: str, value: Any) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def edges_of(labels: Sequence[str]) -> list[float] | None:
-    """The edges that bins' labels state, or None if they are other labels."""
+def ends_of(labels: Sequence[str]) -> list[tuple[float, float]] | None:
+    """The ends that bins' labels state, or None if they are other labels."""
     matches = [_BIN.fullmatch(text) for text in labels]
     try:
-        ends = {float(end) for match in matches if match for end in match.groups()}
+        return [(float(match[1]), float(match[2])) for match in matches if match] if all(matches) else None
     except ValueError:
         return None
-    return sorted(ends - {-np.inf, np.inf}) if all(matches) else None
 
 
-def _edges(field: str, values: Floats, spec: Any) -> Floats:
+def bins_of(bins: Any) -> dict[str, Any]:
+    if not isinstance(bins, Mapping | None):
+        raise InputError(
+            f'bins must be a table such as {{"age": 4}} or {{"age": [40, 60]}}, not {checks.brief(bins)}'
+        )
+    return dict(bins or {})
+
+
+def edges_for(field: str, values: Floats, spec: Any) -> Floats:
     if checks.rank(spec) == 0:
         count = checks.integer(field, spec, 1, 1000)
         edges = np.unique(np.quantile(values, np.arange(1, count) / count, method="higher"))
@@ -50,8 +56,7 @@ def _column(table: Table, name: str, spec: Any) -> tuple[Ints, list[str]]:
     advice = f"if it is continuous, cut it into bins with --bins {name}=4 (in Python, bins={{{name!r}: 4}})"
     if spec is None:
         codes, labels = cells.labels(table, name, MAX_CONTEXTS, advice)
-        thin = len(labels) > _FEW_VALUES and len(table) < _FEW_ROWS * len(labels)
-        if thin and all(cells.order(cells.loose(text))[0] == 0 for text in labels):
+        if cells.look_continuous(labels, len(table)):
             raise InputError(
                 f"{table.name}: {name} has {len(labels):,} different numbers in {len(table):,} rows; {advice}"
             )
@@ -59,7 +64,7 @@ def _column(table: Table, name: str, spec: Any) -> tuple[Ints, list[str]]:
     values = cells.numbers(table, name)
     if not np.isfinite(values).all():
         raise InputError(f"{table.where(int(np.argmin(np.isfinite(values))))}: {name} is missing")
-    edges = _edges(f"bins[{name!r}]", values, spec)
+    edges = edges_for(f"bins[{name!r}]", values, spec)
     ends = ["-inf", *map(cells.label, edges.tolist()), "inf"]
     return np.searchsorted(edges, values, side="right"), [f"[{low}, {high})" for low, high in pairwise(ends)]
 

@@ -8,29 +8,34 @@ import numpy as np
 
 from agents.offline import ratio
 from seqtask_envs import checks
-from seqtask_envs.arrays import Floats
+from seqtask_envs.arrays import Floats, Ints
 from seqtask_envs.checks import InputError
-from seqtask_lab.data import betting, cells, notes
-from seqtask_lab.data.contexts import edges_of, names_of
+from seqtask_lab.data import betting, diagnostics, notes
+from seqtask_lab.data.contexts import names_of
 from seqtask_lab.data.fitting import looks_fitted
 from seqtask_lab.data.observations import Observations, Reading, open_log, read_observations, reward_bounds
 from seqtask_lab.data.policies import Policy
-from seqtask_lab.data.tables import key
 
 METHODS = ("auto", "cells", "weighted")
 MANY_CELLS = 8
-_LOW_OVERLAP, _FEW_EFFECTIVE = 0.05, 30
 
+_EXACT = (
+    "The propensities are exact, and each row's context and outcomes are an independent draw from one law: no "
+    "drift and no repeated measures on one person."
+)
+_ALL_AT_ONCE = (
+    "The value is for the log's own mix of contexts.",
+    "The interval holds for all policies at once, so also for one learnt on these rows.",
+)
 ASSUMPTIONS = {
     "cells": [
         "Each context and action's rewards are independent draws from one law: no drift, no repeated measures on "
         "one person, and actions chosen only from the given context columns and from earlier rows.",
-        "The value is for the log's own mix of contexts.",
-        "The interval holds for all policies at once, so also for one learnt on these rows.",
+        *_ALL_AT_ONCE,
     ],
+    "weighted_cells": [_EXACT, *_ALL_AT_ONCE],
     "weighted": [
-        "The propensities are exact, and each row's context and outcomes are an independent draw from one law: no "
-        "drift and no repeated measures on one person.",
+        _EXACT,
         "The policy was fixed without looking at these rows. If it was learnt on them, use --method cells.",
     ],
 }
@@ -67,12 +72,23 @@ def error_rate(confidence: float) -> float:
     return 1 - checks.number("confidence", confidence, 0.5, 1 - 1e-9)
 
 
-def cell_intervals(data: Observations, bounds: tuple[float, float], delta: float) -> tuple[Floats, Floats]:
-    """`[context][action]`. They hold all at once; a cell without rows gets the whole range."""
-    low, high = betting.mean_intervals(
-        data.cells, data.rewards[0].values, int(np.prod(data.shape)), bounds, delta
-    )
-    return low.reshape(data.shape), high.reshape(data.shape)
+def cell_intervals(
+    data: Observations, bounds: tuple[float, float], delta: float, weighted: bool
+) -> tuple[Floats, Floats]:
+    """`[context][action]`. They hold all at once; a cell without rows gets the whole range.
+
+    If `weighted`, each rests on all the rows of its context and their propensities, and so survives confounding.
+    """
+    rewards, (contexts, actions) = data.rewards[0].values, data.shape
+    if not weighted or data.propensities is None:
+        low, high = betting.mean_intervals(data.cells, rewards, contexts * actions, bounds, delta)
+        return low.reshape(data.shape), high.reshape(data.shape)
+    weights = ((data.actions == action) / data.propensities for action in range(actions))
+    ends = [
+        betting.mean_intervals(data.contexts, rewards, contexts, bounds, delta / actions, w) for w in weights
+    ]
+    low, high = np.transpose(ends, (1, 2, 0))
+    return np.where(low > high, bounds[0], low), np.where(low > high, bounds[1], high)
 
 
 def evaluate(
@@ -98,7 +114,8 @@ def evaluate(
         reward_range: The least and greatest possible reward.
         method: Of the interval. `"cells"` bounds each cell's mean and needs no propensities. `"weighted"` bounds
             the weighted rewards. `"auto"` takes that if there are propensities and the policy uses more than 8
-            cells, unless the policy is one that `learn` would give on these very rows.
+            cells, unless the policy is one that `learn` would give on these very rows. `"cells"` becomes
+            `"weighted_cells"` if the propensities show that its assumptions fail.
         reading: See `Reading`: `propensity`, `treatment_probability`, `bins` and more.
     """
     delta, names = error_rate(confidence), names_of("context", context)
@@ -106,27 +123,17 @@ def evaluate(
     with notes.collected() as said:
         table = open_log(log, [*names, action, reward], reading)
         rules = Policy(policy, names, str(action))
-        binned = {
-            n: edges
-            for n, edges in rules.bins.items()
-            if edges_of([cells.label(table.column(n).iloc[0])]) is None
-        }
-        given = {
-            name: spec
-            for name, spec in (reading.get("bins") or {}).items()
-            if key(name) not in map(key, binned)
-        }
-        reading["bins"] = given | binned
-        data, target = rules.align(read_observations(table, names, action, [reward], reading))
+        reading["bins"] = rules.refine(table, reading.get("bins"))
+        data, target, groups = rules.align(read_observations(table, names, action, [reward], reading))
         del table
         bounds = reward_bounds(data.rewards[0], reward_range)
-        estimates, interval, method = _estimate(data, target, bounds, delta, method)
+        estimates, interval, method = _estimate(data, target, groups, bounds, delta, method)
     stated = [f"Rewards lie in [{bounds[0]:g}, {bounds[1]:g}].", *ASSUMPTIONS[method]]
     return Evaluation(*estimates, interval, confidence, method, bounds, data.actions.size, stated, said)
 
 
 def _estimate(
-    data: Observations, target: Floats, bounds: tuple[float, float], delta: float, method: str
+    data: Observations, target: Floats, groups: Ints, bounds: tuple[float, float], delta: float, method: str
 ) -> tuple[tuple[Any, Any, float, Any, Any], tuple[float, float], str]:
     rewards, counts = data.rewards[0].values, data.sums()
     totals, shares = data.sums(rewards), target * counts.sum(axis=1, keepdims=True) / rewards.size
@@ -140,7 +147,7 @@ def _estimate(
             stacklevel=2,
         )
     many = data.propensities is not None and bool(np.count_nonzero(target) > MANY_CELLS)
-    if fitted := looks_fitted(data, target, bounds, thorough=many):
+    if fitted := looks_fitted(data, target, groups, bounds, thorough=many):
         warnings.warn(
             "the policy plays what did best in these same rows. If it was learnt on them, the point estimates are "
             "optimistic; the interval of the method 'cells' allows for that",
@@ -148,6 +155,8 @@ def _estimate(
         )
     if method == "auto":
         method = "weighted" if many and not fitted else "cells"
+    if diagnostics.confounded(data) and method == "cells":
+        method = "weighted_cells"
     estimates: tuple[Any, Any, float, Any, Any] = (None, None, direct, None, None)
     if data.propensities is not None:
         weights = target.ravel()[data.cells] / data.propensities
@@ -161,9 +170,11 @@ def _estimate(
             direct + correction,
             effective,
         )
-        _warn_of_weights(weights, effective)
-    if method == "cells":
-        low, high = (float((shares * side).sum()) for side in cell_intervals(data, bounds, delta))
+        diagnostics.warn_of_overlap(weights, effective)
+        diagnostics.warn_of_scale(weights)
+    if method != "weighted":
+        sides = cell_intervals(data, bounds, delta, method == "weighted_cells")
+        low, high = (float((shares * side).sum()) for side in sides)
     elif data.propensities is None:
         raise InputError("method: 'weighted' needs propensities")
     else:
@@ -174,18 +185,3 @@ def _estimate(
         warnings.warn("no value fits these weights, so the propensities are probably wrong", stacklevel=2)
         low, high = bounds
     return estimates, (max(low, bounds[0]), min(high, bounds[1])), method
-
-
-def _warn_of_weights(weights: Floats, effective: float) -> None:
-    if effective < max(_LOW_OVERLAP * weights.size, min(_FEW_EFFECTIVE, weights.size / 4)):
-        warnings.warn(
-            f"poor overlap: the effective sample size is {effective:,.1f} of {weights.size:,} rows, and the largest "
-            f"weight is {weights.max():,.0f}, so IPW, SNIPW and DR are unreliable",
-            stacklevel=2,
-        )
-    if abs(weights.mean() - 1) > max(4 * weights.std() / np.sqrt(weights.size), 0.05):
-        warnings.warn(
-            f"the weights average {weights.mean():.3g} and not 1: either the log could not always take the policy's "
-            "actions, or the column is not the propensity of the action taken (see --treatment-probability)",
-            stacklevel=2,
-        )

@@ -80,6 +80,10 @@ class Expression:
         if not self.columns:
             raise InputError(f"{field}: {checks.brief(text)} uses no column")
 
+    @property
+    def is_condition(self) -> bool:
+        return isinstance(self._tree, ast.Compare | ast.BoolOp)
+
     def _refusal(self) -> InputError:
         return InputError(f"{self._field}: cannot read {checks.brief(self.text)}; {_GRAMMAR}")
 

@@ -1,5 +1,6 @@
 """The offline learners on a user's log."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from agents.catalogue import OFFLINE
 from agents.offline import OfflineLearner, ratio
 from agents.tallies import replay
-from seqtask_envs.arrays import Floats, greedy
+from seqtask_envs.arrays import Floats, Ints, greedy
 from seqtask_envs.checks import InputError
 from seqtask_envs.task import Task
 from seqtask_lab.data.observations import Observations
@@ -28,7 +29,20 @@ def fit(data: Observations, kind: str, bounds: tuple[float, float], **keywords: 
     return learner._policies(tallies, task)[0], learner._values(tallies, task)[0]
 
 
-def looks_fitted(data: Observations, policy: Floats, bounds: tuple[float, float], thorough: bool) -> bool:
+def looks_fitted(
+    data: Observations, policy: Floats, groups: Ints, bounds: tuple[float, float], thorough: bool
+) -> bool:
+    """Whether the policy could have been learnt on these rows, by context or by the `groups` that it tells apart."""
+    firsts = np.unique(groups, return_index=True)[1]
+    if firsts.size < groups.size:
+        labels = [data.context_labels[context] for context in firsts]
+        pooled = replace(data, contexts=groups[data.contexts], context_labels=labels)
+        if _is_best(pooled, policy[firsts], bounds, thorough):
+            return True
+    return _is_best(data, policy, bounds, thorough)
+
+
+def _is_best(data: Observations, policy: Floats, bounds: tuple[float, float], thorough: bool) -> bool:
     """Whether in every context the policy favours what the plain means do; if `thorough`, what any learner does."""
     counts, favoured = data.sums(), greedy(policy) > 0
     if favoured.all() or not ((counts > 0).sum(axis=1) > 1).any():

@@ -10,7 +10,7 @@ import pandas as pd
 from seqtask_envs import checks
 from seqtask_envs.arrays import Floats
 from seqtask_envs.checks import InputError
-from seqtask_lab.data import notes
+from seqtask_lab.data import diagnostics, notes
 from seqtask_lab.data.contexts import names_of
 from seqtask_lab.data.evaluation import ASSUMPTIONS, cell_intervals, error_rate
 from seqtask_lab.data.fitting import fit
@@ -45,7 +45,7 @@ def learn(
     action: str,
     reward: str,
     context: str | list[str] | None = None,
-    learner: str = "sample_mean",
+    learner: str | None = None,
     radius: float | None = None,
     reward_range: tuple[float, float] | None = None,
     confidence: float = 0.95,
@@ -54,15 +54,15 @@ def learn(
     """Learn the best policy that depends on the `context` columns alone.
 
     Args:
-        learner: `"sample_mean"`, `"ipw"`, `"doubly_robust"`, `"pessimistic"` or `"robust"`.
+        learner: `"sample_mean"`, `"ipw"`, `"doubly_robust"`, `"pessimistic"` or `"robust"`. By default the
+            first, unless the propensities show that plain means are biased; then the second.
         radius: For the robust learner, how far each context's means may shift in all.
 
     The other arguments are those of `evaluate`.
     """
     delta, names = error_rate(confidence), names_of("context", context)
-    learner = checks.choice(
-        "learner", learner.replace("-", "_") if isinstance(learner, str) else learner, LEARNERS
-    )
+    if learner is not None:
+        learner = checks.choice("learner", str(learner).replace("-", "_"), LEARNERS)
     if (learner == "robust") != (radius is not None):
         raise InputError("radius goes with the robust learner: give both or neither")
     with notes.collected() as said:
@@ -70,8 +70,14 @@ def learn(
             open_log(log, [*names, action, reward], reading), names, action, [reward], reading
         )
         bounds = reward_bounds(data.rewards[0], reward_range)
+        biased = diagnostics.confounded(data)
+        if biased and learner is None:
+            warnings.warn("the learner is ipw, since plain means are biased", stacklevel=2)
+        learner = learner or ("ipw" if biased else "sample_mean")
+        if data.propensities is not None and learner in ("ipw", "doubly_robust"):
+            diagnostics.warn_of_scale(1 / (data.shape[1] * data.propensities))
         table, estimates = fit(data, learner, bounds, **({} if radius is None else {"radius": radius}))
-        low, high = cell_intervals(data, bounds, delta)
+        low, high = cell_intervals(data, bounds, delta, biased)
         counts = data.sums()
         if unseen := [data.describe(*cell) for cell in np.argwhere(counts == 0)]:
             warnings.warn(f"never logged, and so never chosen: {notes.some(unseen)}", stacklevel=2)
@@ -79,7 +85,10 @@ def learn(
             warnings.warn(f"the log has only one action, {data.action_labels[0]!r}", stacklevel=2)
     shares = table * counts.sum(axis=1, keepdims=True) / counts.sum()
     interval = max(float((shares * low).sum()), bounds[0]), min(float((shares * high).sum()), bounds[1])
-    stated = [f"Rewards lie in [{bounds[0]:g}, {bounds[1]:g}].", *ASSUMPTIONS["cells"]]
+    stated = [
+        f"Rewards lie in [{bounds[0]:g}, {bounds[1]:g}].",
+        *ASSUMPTIONS["weighted_cells" if biased else "cells"],
+    ]
     return Learned(
         policy_frame(data, table),
         _verdicts(data, estimates, low, high),

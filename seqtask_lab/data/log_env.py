@@ -95,11 +95,12 @@ class LogBandit(BanditEnv):
 
     def _by_columns(self, task: Any) -> Any:
         """Turn a policy class that lists context columns into a group for each context."""
-        columns, known = (
-            task.get("policy_class") if isinstance(task, dict) else None,
-            [*map(key, self.context_names)],
-        )
-        if checks.rank(columns) != 1 or not all(key(name) in known for name in columns):  # type: ignore[union-attr]
+        columns = task.get("policy_class") if isinstance(task, dict) else None
+        if not isinstance(columns, list | tuple) or not all(isinstance(name, str) for name in columns):
             return task
-        places = [known.index(key(name)) for name in columns]  # type: ignore[union-attr]
+        known = [*map(key, self.context_names)]
+        if stray := [name for name in columns if key(name) not in known]:
+            hint = checks.suggestion(stray[0], self.context_names)
+            raise InputError(f"policy_class: {stray[0]!r} is not one of the context columns; {hint}")
+        places = [known.index(key(name)) for name in columns]
         return {**task, "policy_class": [repr([labels[i] for i in places]) for labels in self.context_labels]}

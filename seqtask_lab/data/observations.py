@@ -13,7 +13,7 @@ from seqtask_envs.arrays import Floats, Ints
 from seqtask_envs.checks import InputError
 from seqtask_envs.log import Log
 from seqtask_lab.data import cells, log_files
-from seqtask_lab.data.contexts import names_of, read_contexts
+from seqtask_lab.data.contexts import bins_of, names_of, read_contexts
 from seqtask_lab.data.expressions import Expression, mentioned
 from seqtask_lab.data.tables import Format, Table, read_table
 
@@ -49,7 +49,7 @@ class Reading(TypedDict, total=False):
 class Reward(NamedTuple):
     text: str
     values: Floats
-    bounds: tuple[float, float] | None  # known if the expression uses only 0/1 columns
+    bounds: tuple[float, float] | None  # known if the expression is a condition, or uses only 0/1 columns
 
 
 @dataclass(frozen=True)
@@ -114,10 +114,15 @@ def read_observations(
         raise InputError(f"{action!r} cannot be both the action and a context")
     _refuse_totals(table, [*names, action])
     table, scored = _score(
-        table, expressions, checks.flag("drop_missing", reading.get("drop_missing", False))
+        table, expressions, [*names, action], checks.flag("drop_missing", reading.get("drop_missing", False))
     )
-    contexts, context_labels = read_contexts(table, names, reading.get("bins") or {})
+    contexts, context_labels = read_contexts(table, names, bins_of(reading.get("bins")))
     actions, action_labels = cells.labels(table, action, MAX_ACTIONS, "is it the column of actions?")
+    if cells.look_continuous(action_labels, len(table)):
+        warnings.warn(
+            f"{action} has {len(action_labels):,} different numbers, each taken as an action of its own",
+            stacklevel=2,
+        )
     checks.size("contexts × actions", len(context_labels) * len(action_labels), MAX_CELLS)
     propensities = _propensities(table, actions, action_labels, reading)
     return Observations(names, context_labels, contexts, action, action_labels, actions, scored, propensities)
@@ -131,12 +136,17 @@ def _refuse_totals(table: Table, names: list[str]) -> None:
             raise InputError(f"{table.where(len(table) - 1)}: {last!r} looks like a row of totals; delete it")
 
 
-def _score(table: Table, expressions: list[Expression], drop_missing: bool) -> tuple[Table, list[Reward]]:
+def _score(
+    table: Table, expressions: list[Expression], labelled: list[str], drop_missing: bool
+) -> tuple[Table, list[Reward]]:
     read: dict[tuple[str, str | None], Floats] = {}
 
     def lookup(name: str, word: str | None) -> Floats:
         if (name, word) not in read:
-            read[name, word] = cells.numbers(table, name) if word is None else _equals(table, name, word)
+            is_outcome = table.matches(name) not in map(table.matches, labelled)
+            read[name, word] = (
+                cells.numbers(table, name) if word is None else cells.equals(table, name, word, is_outcome)
+            )
         return read[name, word]
 
     values = [expression(lookup) for expression in expressions]
@@ -163,14 +173,9 @@ def _score(table: Table, expressions: list[Expression], drop_missing: bool) -> t
     ]
 
 
-def _equals(table: Table, name: str, word: str) -> Floats:
-    codes, labels = cells.labels(table, name, 100_000, "only a column of labels can be compared with text")
-    if not (hits := [i for i, text in enumerate(labels) if cells.loose(text) == cells.loose(word)]):
-        raise InputError(f"{table.name}: {name} is never {word!r}; {checks.suggestion(word, labels)}")
-    return np.isin(codes, hits).astype(float)
-
-
 def _bounds(expression: Expression, flags: list[tuple[str, str | None]]) -> tuple[float, float] | None:
+    if expression.is_condition:
+        return 0.0, 1.0
     used: dict[tuple[str, str | None], float] = {}
     expression(lambda name, word: used.setdefault((name, word), 0.0))
     if len(used) > _MOST_FLAGS or not set(used) <= set(flags):

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from seqtask_envs import checks
-from seqtask_envs.arrays import Floats
+from seqtask_envs.arrays import Floats, Ints
 from seqtask_envs.checks import InputError
 from seqtask_lab import files
 from seqtask_lab.data import cells
-from seqtask_lab.data.contexts import edges_of
+from seqtask_lab.data.contexts import bins_of, edges_for, ends_of
 from seqtask_lab.data.log_files import write_frame
 from seqtask_lab.data.observations import MAX_CELLS, Observations
-from seqtask_lab.data.tables import Format, key, read_table
+from seqtask_lab.data.tables import Format, Table, key, read_table
 
 PROBABILITY = "probability"
 _ROUNDING = 0.011  # three thirds, typed as 0.33
@@ -55,14 +55,22 @@ class Policy:
         used = [name for name in context if table.matches(name)]
         self._contexts = {name: cells.labels(table, name, MAX_CELLS, "is it a policy?") for name in used}
 
-    @property
-    def bins(self) -> dict[str, list[float]]:
-        """The edges of the columns that the policy has in bins."""
-        edges = {name: edges_of(labels) for name, (_, labels) in self._contexts.items()}
-        return {name: found for name, found in edges.items() if found is not None}
+    def refine(self, log: Table, bins: Any) -> dict[str, Any]:
+        """The user's `bins`, also cut at the policy's edges. A count that the policy already reaches adds none."""
+        specs = bins_of(bins)
+        for name, (_, labels) in self._contexts.items():
+            if (ends := ends_of(labels)) is None or ends_of([cells.label(log.column(name).iloc[0])]):
+                continue
+            edges = np.setdiff1d(ends, [-np.inf, np.inf])
+            for spec in [specs.pop(given) for given in list(specs) if key(given) == key(name)]:
+                if checks.rank(spec) or checks.integer(f"bins[{name!r}]", spec, 1) > edges.size + 1:
+                    values = cells.numbers(log, name)
+                    edges = np.union1d(edges, edges_for(f"bins[{name!r}]", values[np.isfinite(values)], spec))
+            specs[name] = edges.tolist()
+        return specs
 
-    def align(self, data: Observations) -> tuple[Observations, Floats]:
-        """The log, with any action that only the policy has, and the policy as `[context][action]`."""
+    def align(self, data: Observations) -> tuple[Observations, Floats, Ints]:
+        """The log, with any action that only the policy has; the policy as a table; and each context's rule."""
         codes, labels = self._actions
         names = _in_log(data.action_name, labels, data.action_labels)
         played = {names[code] for code in codes[self._chances > 0]}
@@ -73,17 +81,19 @@ class Policy:
             )
         data = replace(data, action_labels=data.action_labels + new)
         checks.size("contexts × actions", data.shape[0] * data.shape[1], MAX_CELLS)
-        used = [data.context_names.index(name) for name in self._contexts]
-        columns = []
-        for place, (name, (own, texts)) in zip(used, self._contexts.items(), strict=True):
-            spelt = _in_log(name, texts, list({context[place] for context in data.context_labels}))
+        columns, logged = [], []
+        for name, (own, texts) in self._contexts.items():
+            seen = [context[data.context_names.index(name)] for context in data.context_labels]
+            spelt = _in_log(name, texts, list(set(seen)))
             columns.append([spelt[code] for code in own])
+            logged.append(_within(seen, spelt))
+        keys = [tuple(column[context] for column in logged) for context in range(data.shape[0])]
         rules = self._rules(columns, [names[code] for code in codes])
         places = {name: place for place, name in enumerate(data.action_labels)}
         table = np.zeros(data.shape)
         unused = [name for name in data.context_names if name not in self._contexts]
         for context, row in enumerate(table):
-            for action, chance in rules.get(tuple(data.context_labels[context][i] for i in used), {}).items():
+            for action, chance in rules.get(keys[context], {}).items():
                 if chance > 0:
                     row[places[action]] = chance
             if abs(row.sum() - 1) > _ROUNDING:
@@ -92,7 +102,8 @@ class Policy:
                     + "; it has no row for that context" * (not row.any())
                     + f"; it has no column {' or '.join(unused)}" * bool(unused and row.sum() > 1)
                 )
-        return data, table / table.sum(axis=1, keepdims=True)
+        groups = pd.factorize(pd.Series(keys))[0].astype(np.int64)
+        return data, table / table.sum(axis=1, keepdims=True), groups
 
     def _rules(self, columns: list[list[str]], actions: list[str]) -> dict[tuple[str, ...], dict[str, float]]:
         rules: dict[tuple[str, ...], dict[str, float]] = {}
@@ -104,6 +115,23 @@ class Policy:
                 )
             rule[action] = self._chances[row]
         return rules
+
+
+def _within(logged: list[str], labels: list[str]) -> list[str]:
+    """Each of the log's bins as the policy's bin that holds it. Other labels stay as they are."""
+    if (inner := ends_of(logged)) is None or (outer := ends_of(labels)) is None:
+        return logged
+    return [
+        next(
+            (
+                label
+                for label, (start, end) in zip(labels, outer, strict=True)
+                if start <= low and high <= end
+            ),
+            text,
+        )
+        for text, (low, high) in zip(logged, inner, strict=True)
+    ]
 
 
 def _in_log(column: str, labels: list[str], logged: list[str]) -> list[str]:

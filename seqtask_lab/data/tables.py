@@ -278,4 +278,4 @@ def _from_workbook(content: bytes, name: str, wanted: Collection[str], form: For
 
 
 def _cell(value: Any) -> Any:
-    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else value
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime.date | datetime.time) else value

@@ -18,9 +18,8 @@ from seqtask_envs.checks import InputError
 
 _REFERENCE = re.compile(r"[^\W\d][\w.]*:[^\W\d]\w*")
 _TAKEN = ("agents", "wrappers")
-_IMPORTED: dict[
-    str, tuple[Any, str]
-] = {}  # a module's spec, which a reload replaces, and its digest at the time
+# Each module's spec, which a reload replaces, and its digest when that spec was first seen.
+_IMPORTED: dict[Path, tuple[Any, str]] = {}
 
 
 class Surroundings:

@@ -11,7 +11,7 @@ import pandas as pd
 from seqtask_envs import checks, theory
 from seqtask_envs.arrays import Ints
 from seqtask_envs.checks import InputError
-from seqtask_lab.data import notes
+from seqtask_lab.data import diagnostics, notes
 from seqtask_lab.data.contexts import names_of
 from seqtask_lab.data.observations import Observations, Reading, open_log, read_observations
 from seqtask_lab.planning.search import FLOOR, MIXTURE, Search
@@ -19,7 +19,7 @@ from seqtask_lab.planning.worlds import Guess, Pilot, Scenario, Worlds
 
 MAX_HORIZON, MAX_PILOT_WORK, MAX_PILOT_CELLS, MAX_SCENARIOS = 10_000_000, 100_000_000, 2_000, 32
 _NO_WORSE = 1.005
-_THIN = 10
+_THIN, _FEW_WORLDS = 10, 200
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Plan:
         ucb_objective: With no added exploration.
         price_now: The regret that `alpha` adds in the online phase.
         gain_later: The regret that it saves in the deployment.
+        sigma: The reward's standard deviation. The simulated agent is `UCB(scale=2 * sigma)`.
         frontier: Every amount that was tried.
     """
 
@@ -48,6 +49,7 @@ class Plan:
     ucb_objective: float
     price_now: float
     gain_later: float
+    sigma: float
     frontier: pd.DataFrame
     assumptions: list[str]
     warnings: list[str]
@@ -132,6 +134,11 @@ def plan(
             FLOOR, suggested[0]
         ]  # of floors that do equally well, the formula's is not luck
     plain = search.trials[MIXTURE, 0]
+    if log is not None and search.replicates < _FEW_WORLDS:
+        said.append(
+            f"at this size only {search.replicates} worlds are simulated, so the figures are rough and their standard "
+            "errors may be too small; see how far another --seed moves them"
+        )
     return Plan(
         alpha=mixture.amount,
         objective=mixture.objective,
@@ -143,10 +150,11 @@ def plan(
         ucb_objective=plain.objective,
         price_now=mixture.cumulative_regret - plain.cumulative_regret,
         gain_later=deploy_horizon * (plain.simple_regret - mixture.simple_regret),
+        sigma=worlds.sigma,
         frontier=pd.DataFrame(sorted(search.trials.values(), key=lambda t: (t.scheme == FLOOR, t.amount))),
         assumptions=[
             basis,
-            "The online agent is UCB1 scaled to the noise, which is simulated as Gaussian, with no delay or drift.",
+            f"The agent is UCB with scale = 2σ = {2 * worlds.sigma:.3g}. Noise is Gaussian, with no delay or drift.",
             "The next policy is greedy in the plain means of the online phase alone.",
         ],
         warnings=said,
@@ -177,6 +185,7 @@ def _pilot(
         raise InputError(
             f"the pilot has only one action, {data.action_labels[0]!r}, so there is nothing to explore"
         )
+    diagnostics.confounded(data)
     groups = _groups(data, present)
     checks.size("a plan's contexts × actions", data.shape[0] * data.shape[1], MAX_PILOT_CELLS)
     if (work := horizon * int(groups.max() + 1) * data.shape[1]) > MAX_PILOT_WORK:

@@ -19,6 +19,7 @@ from seqtask_lab.threads import Stopper, cores
 MIXTURE, FLOOR = "uniform mixture", "count floor"
 _STEPS_PER_CANDIDATE = 12_000_000
 _MOST_REPLICATES, _FEWEST_REPLICATES = 504, 16
+_FEW_CELLS = 200
 _COARSEST_STEP, _FINEST_STEP = 4.5, 1.25
 
 
@@ -40,8 +41,9 @@ class Search:
     def __init__(self, worlds: Worlds, horizon: int, deploy_horizon: int, seed: int) -> None:
         self._worlds, self._horizon, self._later = worlds, horizon, deploy_horizon
         cells = (worlds.groups.max() + 1) * worlds.actions
-        affordable = _STEPS_PER_CANDIDATE // (horizon * max(cells // 4, 1))
-        count = int(np.clip(affordable // 8 * 8, _FEWEST_REPLICATES, _MOST_REPLICATES))
+        affordable = worlds.effort * _STEPS_PER_CANDIDATE // (horizon * max(cells // 4, 1))
+        most = _MOST_REPLICATES * (worlds.effort if worlds.actions * len(worlds.weights) <= _FEW_CELLS else 1)
+        self.replicates = count = int(np.clip(affordable // 8 * 8, _FEWEST_REPLICATES, most))
         self._seeds, self._means = replicate_seeds(seed, 0, count), worlds.means(count)
         problem = Problem(self._means[0][..., None], worlds.weights, "gaussian", worlds.sigma)
         self._task = problem.task({"policy_class": worlds.groups.tolist()})
@@ -90,7 +92,10 @@ class Search:
         while step > _FINEST_STEP:
             step, centre = step**0.5, self._leader(scheme).amount or least
             self.run(scheme, [tidy(centre / step), tidy(min(centre * step, most))])
-        return self._leader(scheme)
+        leader, plain = self._leader(scheme), self.trials[scheme, 0]
+        return (
+            leader if self._later * (plain.simple_regret - leader.simple_regret) > 0 else plain
+        )  # else it is luck
 
     def _leader(self, scheme: str) -> Trial:
         return min(

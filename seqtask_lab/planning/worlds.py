@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy import special
 
 from agents.offline import ratio
 from seqtask_envs.arrays import Floats, Ints, greedy, sum_groups
@@ -23,6 +24,7 @@ class Worlds(Protocol):
     actions: int
     sigma: float
     scenarios: list[str]
+    effort: int  # how many times the usual number of runs it needs
 
     def means(self, count: int) -> Floats:
         """The present reward in each of `count` worlds, `[world][context][action]`."""
@@ -33,6 +35,8 @@ class Worlds(Protocol):
 
 class Guess:
     """Table 2 of Xu, Zhang and Murphy (2024): two actions, and a later reward with the gap that is hardest to see."""
+
+    effort = 1
 
     def __init__(self, gap: float, sigma: float) -> None:
         self._gap, self.sigma, self.actions = gap, sigma, 2
@@ -62,6 +66,8 @@ class Pilot:
     learner's errors are taken as Gaussian given its counts. Every candidate meets the same draws.
     """
 
+    effort = 2  # worlds differ, and most of the later regret lies in the few with a near tie
+
     def __init__(self, data: Observations, groups: Ints, scenarios: list[Scenario], seed: int) -> None:
         self.groups, self._scenarios, self._seed = groups, scenarios, seed
         self.scenarios = [scenario.name for scenario in scenarios]
@@ -71,6 +77,7 @@ class Pilot:
                     f"the reward {reward.text} never varies in the pilot, so its noise is unknown"
                 )
         self._data, self._counts = data, data.sums()
+        self._drawn: dict[int, Floats] = {}
         self.weights = self._counts.sum(axis=1) / self._counts.sum()
         self.actions, self._variance = data.shape[1], self._covariance(0, 0)
         self.sigma = float(np.sqrt((self._variance * self._counts).sum() / self._counts.sum()))
@@ -80,9 +87,14 @@ class Pilot:
         )
 
     def _surprises(self, count: int) -> Floats:
-        draws = np.random.default_rng(self._seed).standard_normal((count, *self._data.shape))
-        draws[1::2] = -draws[: count - 1 : 2]
-        return np.asarray(draws * np.sqrt(self._variance / (self._counts + 1)))
+        """Sobol' points, which cover the posterior more evenly than random ones."""
+        from scipy.stats import qmc
+
+        if count not in self._drawn:
+            points = qmc.Sobol(self._counts.size, seed=self._seed).random_base2((count - 1).bit_length())
+            draws = special.ndtri(points[:count] + 2.0**-31).reshape(count, *self._data.shape)
+            self._drawn[count] = draws * np.sqrt(self._variance / (self._counts + 1))
+        return self._drawn[count]
 
     def means(self, count: int) -> Floats:
         return self._present + self._surprises(count)

@@ -90,3 +90,12 @@ def test_dengue_reporting_delays():
     distances = [years[i].total_variation(years[i + 1]) for i in range(len(years) - 1)]
     assert distances[0] == pytest.approx(0.032527, abs=5e-7)
     assert (np.median(distances), max(distances)) == pytest.approx((0.0529, 0.2595), abs=5e-5)
+
+
+def test_time_spans_and_flags_are_not_taken_for_rounds():
+    for keywords in (
+        {"delays": pd.Series(pd.to_timedelta([2, 4], "D"))},
+        {"delays": [1], "censored": pd.Series([True])},
+    ):
+        with pytest.raises(InputError, match="no flags, dates or time spans"):
+            d.Empirical(**keywords)

@@ -8,6 +8,8 @@ from seqtask_lab import audit
 from tests.helpers import GEOMETRIC, NEVER
 from wrappers import ContaminatedDelay
 
+FAR = [[50, 45, 0], [55, 60, 0]]
+
 
 def test_latin_5():
     found = audit({"env": {"id": "StructuredBandit-v0", "horizon": 10_000}})
@@ -31,6 +33,11 @@ def test_the_counter_example_is_rejected_although_it_spans(name):
         (lambda: gym.make("StructuredBandit-v0", preset="tie_trap"), "yes: .*trapped by a tie"),
         (lambda: gym.make("StructuredBandit-v0", models=[[0.9, 0.1], [0.8, 0.3]]), "yes: .*nothing to learn"),
         (lambda: gym.make("StructuredBandit-v0", delay=NEVER), "no: .*never arrive"),
+        (lambda: gym.make("StructuredBandit-v0", models=FAR, noise="gaussian", delay=[1, 1, NEVER]), "yes: "),
+        (
+            lambda: gym.make("StructuredBandit-v0", models=FAR, noise="gaussian", bins=[30]),
+            "unproven: .*Set bins",
+        ),
         (lambda: gym.make("StructuredBandit-v0", mode="aggregated"), "unproven: .*only the sum"),
         (
             lambda: gym.make("LinearContextualBandit-v0", delay=[1, GEOMETRIC]),

@@ -258,3 +258,13 @@ def test_a_plan_allows_for_the_pilots_uncertainty():
 def test_bad_plans(keywords, message):
     with pytest.raises(InputError, match=message):
         plan(**{"horizon": 100, "deploy_horizon": 100, **keywords})
+
+
+def test_a_policy_class_names_context_columns():
+    with pytest.raises(InputError, match="'site' is not one of the context columns"):
+        gym.make("LogBandit-v0", tasks=[{"policy_class": ["site", "age"]}])
+
+
+def test_a_plan_explores_only_for_a_later_gain():
+    found = plan(horizon=100, deploy_horizon=0, gap=0.05, sigma=0.2)
+    assert (found.alpha, found.min_pulls) == (0, 0)

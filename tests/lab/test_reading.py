@@ -190,3 +190,25 @@ def test_a_column_compared_with_text(tmp_path):
     assert evaluate(tmp_path, CLEAN, reward="site == 'eu'").dm == pytest.approx(0.4)
     with pytest.raises(InputError, match="site is never 'US'"):
         evaluate(tmp_path, CLEAN, reward="site == 'US'")
+
+
+@pytest.mark.parametrize("gap", ["NA", "", None])
+def test_a_missing_outcome_in_words_is_not_a_failure(gap):
+    log = pd.DataFrame({"arm": "a", "status": ["cured", "cured", "none", gap]})
+    columns = {"action": "arm", "reward": "status == 'cured'"}
+    with pytest.raises(InputError, match="row 3: status is missing"):
+        seqtask_lab.learn(log, **columns)
+    assert seqtask_lab.learn(log, **columns, drop_missing=True).contexts["estimate"].tolist() == [2 / 3]
+
+
+def test_a_date_is_one_label_in_every_form(tmp_path):
+    log = pd.DataFrame({"day": pd.to_datetime(["2024-01-01"]), "arm": "a", "y": 1})
+    log.to_csv(tmp_path / "log.csv")
+    log.to_excel(tmp_path / "log.xlsx")
+    for source in (log, tmp_path / "log.csv", tmp_path / "log.xlsx"):
+        assert (
+            seqtask_lab.learn(source, context="day", action="arm", reward="y").policy["day"][0]
+            == "2024-01-01"
+        )
+    with pytest.raises(InputError, match="bins must be a table"):
+        seqtask_lab.learn(log, context="day", action="arm", reward="y", bins=4)
