@@ -91,7 +91,7 @@ class Pilot:
         from scipy.stats import qmc
 
         if count not in self._drawn:
-            points = qmc.Sobol(self._counts.size, seed=self._seed).random_base2((count - 1).bit_length())
+            points = qmc.Sobol(self._counts.size, rng=self._seed).random_base2((count - 1).bit_length())
             draws = special.ndtri(points[:count] + 2.0**-31).reshape(count, *self._data.shape)
             self._drawn[count] = draws * np.sqrt(self._variance / (self._counts + 1))
         return self._drawn[count]
