@@ -154,10 +154,7 @@ def order(text: str) -> tuple[int, float, str]:
 
 def labels(table: Table, name: str, limit: int, advice: str) -> tuple[Ints, list[str]]:
     """Codes into the sorted labels. "NA" and "None" are labels like any other; an empty cell is an error."""
-    if (distinct := _count(table, name)) > limit:
-        raise InputError(
-            f"{table.name}: {name} has {distinct:,} different values, and the limit is {limit:,}; {advice}"
-        )
+    _refuse_many(table, name, limit, advice)
     codes, values = _factorised(table, name)
     alike: dict[str, str] = {}  # labels that differ only in the kind or number of their spaces are one
     texts = [alike.setdefault(" ".join(text.split()), text) for text in map(label, values)]
@@ -183,6 +180,7 @@ def look_continuous(texts: list[str], rows: int) -> bool:
 
 def equals(table: Table, name: str, word: str, is_outcome: bool) -> Floats:
     """1 where the column has `word`, and otherwise 0. A missing outcome, such as NA, is NaN; "none" is an answer."""
+    _refuse_many(table, name, 100_000, "only a column of labels can be compared with text")
     codes, values = _factorised(table, name)
     texts, wanted = [label(value) for value in values], loose(word)
     if wanted not in (spelt := [loose(text) for text in texts]):
@@ -191,8 +189,12 @@ def equals(table: Table, name: str, word: str, is_outcome: bool) -> Floats:
     return np.array([math.nan if text in missing else text == wanted for text in spelt], float)[codes]
 
 
-def _count(table: Table, name: str) -> int:
+def _refuse_many(table: Table, name: str, limit: int, advice: str) -> None:
     try:
-        return int(table.column(name).nunique())
-    except (TypeError, pa.ArrowException):
-        return 0
+        distinct = int(table.column(name).nunique())
+    except (TypeError, pa.ArrowException):  # `_factorised` names this fault
+        return
+    if distinct > limit:
+        raise InputError(
+            f"{table.name}: {name} has {distinct:,} different values, and the limit is {limit:,}; {advice}"
+        )

@@ -212,3 +212,9 @@ def test_a_date_is_one_label_in_every_form(tmp_path):
         )
     with pytest.raises(InputError, match="bins must be a table"):
         seqtask_lab.learn(log, context="day", action="arm", reward="y", bins=4)
+
+
+def test_a_column_of_free_text_is_not_compared():
+    log = pd.DataFrame({"arm": "a", "note": np.arange(100_001).astype(str)})
+    with pytest.raises(InputError, match="100,001 different values, and the limit is 100,000"):
+        seqtask_lab.learn(log, action="arm", reward="note == '7'")
