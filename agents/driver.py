@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from agents.interface import OBSERVED_FIRST
 from agents.kernels import Turn, policy, sample, update
 from seqtask_envs import checks
 from seqtask_envs.arrays import Floats, Words
@@ -165,7 +166,7 @@ class KernelAgent(ABC):
     ) -> None:
         """Learn from a step. Bad input leaves the agent as it was."""
         if self._acted is None:
-            raise InputError("observe() was called before act(); call it once after each action")
+            raise InputError(OBSERVED_FIRST)
         group, action = self._acted
         info = {} if info is None else info
         if type(reward) is not float or not math.isfinite(reward):

@@ -6,6 +6,8 @@ import numpy as np
 
 from seqtask_envs.arrays import Floats
 
+OBSERVED_FIRST = "observe() was called before act(); call it once after each action"
+
 
 @runtime_checkable
 class Agent(Protocol):

@@ -6,6 +6,7 @@ from typing import Any, cast
 import gymnasium as gym
 import numpy as np
 
+from agents.interface import OBSERVED_FIRST
 from seqtask_envs import checks
 from seqtask_envs.arrays import Floats
 from seqtask_envs.checks import InputError
@@ -116,7 +117,7 @@ class SB3Agent:
         info: dict[str, Any] | None = None,
     ) -> None:
         if self._acted is None:
-            raise InputError("observe() was called before act(); call it once after each action")
+            raise InputError(OBSERVED_FIRST)
         reward, (seen, action, _), model = checks.number("reward", float(reward)), self._acted, self.model
         self._acted = None
         if self._learns:

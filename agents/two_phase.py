@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from agents.driver import KernelAgent, need_arrivals
-from agents.interface import Agent, policy_of, probabilities_of
+from agents.interface import OBSERVED_FIRST, Agent, policy_of, probabilities_of
 from agents.offline import OfflineLearner
 from seqtask_envs import checks
 from seqtask_envs.arrays import Floats
@@ -119,7 +119,7 @@ class TwoPhaseAgent:
         info: dict[str, Any] | None = None,
     ) -> None:
         if self._acted is None:
-            raise InputError("observe() was called before act(); call it once after each action")
+            raise InputError(OBSERVED_FIRST)
         (seen, action, chances), info = self._acted, info or {}
         ended, coming = terminated or truncated, info.get("next_task", 0)
         deploying = coming == self._last_index

@@ -18,6 +18,7 @@ Source = Annotated[
 ]
 Workers = Annotated[int | None, Option(help="The cores to use; by default all.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the results that the folder holds.")]
 
 _SHOWN = ("cumulative_regret", "simple_regret", "worst_case_simple_regret", "robust_simple_regret")
 _MOST_ROWS = 24
@@ -30,9 +31,7 @@ def run(
     ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace the results that the folder holds.")
-    ] = False,
+    overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Run an experiment, or resume it."""
@@ -91,9 +90,7 @@ def reproduce(
     quick: Annotated[bool, Option("--quick", help="Use fewer replicates.")] = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace the results that the folder holds.")
-    ] = False,
+    overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Run every study, and check each claim of both papers."""

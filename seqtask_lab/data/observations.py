@@ -1,5 +1,6 @@
 """A user's log as arrays, from the names of its columns."""
 
+import functools
 import itertools
 import warnings
 from collections.abc import Mapping, Sequence
@@ -67,7 +68,7 @@ class Observations:
     def shape(self) -> tuple[int, int]:
         return len(self.context_labels), len(self.action_labels)
 
-    @property
+    @functools.cached_property
     def cells(self) -> Ints:
         return self.contexts * self.shape[1] + self.actions
 

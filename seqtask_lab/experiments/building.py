@@ -14,7 +14,7 @@ from agents.interface import Agent
 from seqtask_envs import ENVS, checks
 from seqtask_envs.checks import InputError
 from seqtask_envs.task import Task
-from seqtask_lab.experiments.schema import Table
+from seqtask_lab.experiments.schema import DEFAULT_TABLES, Table
 from seqtask_lab.experiments.user_code import Surroundings
 from wrappers.catalogue import WRAPPERS
 
@@ -84,7 +84,10 @@ def online_recipe(field: str, table: Any, surroundings: Surroundings) -> Recipe:
     if not (isinstance(make, type) and issubclass(make, Around)):
         return Recipe(field, make, keywords)
     return Recipe(
-        field, make, keywords, online_recipe(f"{field}.base", keywords.pop("base", "ucb"), surroundings)
+        field,
+        make,
+        keywords,
+        online_recipe(f"{field}.base", keywords.pop("base", DEFAULT_TABLES["base"]), surroundings),
     )
 
 

@@ -99,7 +99,7 @@ def _offline_table(field: str, env: Any, given: Any) -> Any:
     holder = schedule_holder(env)
     if holder is not None and holder.schedule.deploys:
         summed = any(layer.delay_model.mode == "aggregated" for layer in delay_layers(env))
-        return given or (None if summed else "sample_mean")
+        return given or (None if summed else schema.DEFAULT_TABLES["offline"])
     if given is not None:
         raise InputError(f"{field}.offline: this env has no later task to learn a policy for")
     return None

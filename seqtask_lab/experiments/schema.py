@@ -21,6 +21,7 @@ MAX_CHECKPOINTS = 100_000
 
 Table = dict[str, Any]
 Source = files.PathLike | Mapping[str, Any]
+DEFAULT_TABLES: Table = {"base": {"kind": "ucb"}, "offline": {"kind": "sample_mean"}}
 
 
 def _whole(low: int, high: int) -> BeforeValidator:

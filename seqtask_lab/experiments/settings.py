@@ -10,10 +10,9 @@ from typing import Any
 
 from seqtask_envs import checks
 from seqtask_envs.checks import InputError
-from seqtask_lab.experiments.schema import Case, Experiment, Table
+from seqtask_lab.experiments.schema import DEFAULT_TABLES, Case, Experiment, Table
 
 MAX_SETTINGS = 2_000
-_DEFAULT_TABLES: Table = {"base": {"kind": "ucb"}, "offline": {"kind": "sample_mean"}}
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ def _assign(holder: Any, keys: list[str], value: Any, field: str) -> Any:
         return value
     key, changed = keys[0], copy.copy(holder)
     if isinstance(holder, dict):
-        holder = (_DEFAULT_TABLES if "kind" in holder else {}) | holder
+        holder = (DEFAULT_TABLES if "kind" in holder else {}) | holder
         if keys[1:] and key not in holder:
             raise InputError(f"{field}: there is no table {key!r}; {checks.suggestion(key, holder)}")
         changed[key] = _assign(holder.get(key), keys[1:], value, field)

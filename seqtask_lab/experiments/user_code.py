@@ -97,17 +97,17 @@ class Surroundings:
             return
         self._note(name, path)
         spec, digest = _IMPORTED.get(path, (None, None))
-        current = self.digests[name]
         if digest is None or spec is not module.__spec__:
-            _IMPORTED[path] = module.__spec__, current
-        elif digest != current:
+            _IMPORTED[path] = module.__spec__, self.digests[name]
+        elif digest != self.digests[name]:
             warnings.warn(
                 f"{path} has changed since it was imported, so its old code runs; reload it", stacklevel=2
             )
             self.digests[name] = uuid.uuid4().hex
-        for other in _imports(module) if path.suffix == ".py" and self.digests[name] == current else ():
+            return
+        own = [folder for folder in self._folders if not (folder / "seqtask_envs").is_dir()]
+        for other in _imports(module) if path.suffix == ".py" else ():
             top, file = other.__name__.split(".")[0], Path(str(other.__file__)).resolve()
-            own = (f for f in self._folders if not (f / "seqtask_envs").is_dir())
             if any(
                 file == f / f"{top}.py" or file.is_relative_to(f / top.removeprefix("_own_")) for f in own
             ):

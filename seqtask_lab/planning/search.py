@@ -93,9 +93,8 @@ class Search:
             step, centre = step**0.5, self._leader(scheme).amount or least
             self.run(scheme, [tidy(centre / step), tidy(min(centre * step, most))])
         leader, plain = self._leader(scheme), self.trials[scheme, 0]
-        return (
-            leader if self._later * (plain.simple_regret - leader.simple_regret) > 0 else plain
-        )  # else it is luck
+        gain = self._later * (plain.simple_regret - leader.simple_regret)
+        return leader if gain > 0 else plain  # exploring that saves nothing later can lead only by luck
 
     def _leader(self, scheme: str) -> Trial:
         return min(
