@@ -1,12 +1,15 @@
-"""Describes what programs can rely on, as plain data.
+"""Describes, as plain data, what a program that follows the manual can rely on.
 
-`python tests/release/survey.py FOLDER`, run on a release, writes that release's fixtures. Never edit them.
+`python tests/release/survey.py FOLDER`, run in a release's checkout, writes that release's fixtures. A name, an
+argument, a flag or a JSON key is pinned only if that release's README, manual or examples show it.
 """
 
 import contextlib
+import functools
 import importlib
 import inspect
 import json
+import re
 import sys
 import tempfile
 import warnings
@@ -18,7 +21,6 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from typer.main import get_command
 from typer.testing import CliRunner
 
-import agents
 import seqtask_envs
 import seqtask_lab
 import wrappers
@@ -27,6 +29,7 @@ from seqtask_lab.cli import app
 
 PACKAGES = (
     "agents",
+    "agents.core",
     "agents.sb3",
     "seqtask_envs",
     "seqtask_envs.delays",
@@ -40,6 +43,41 @@ OURS = ("agents", "seqtask_envs", "seqtask_lab", "wrappers")
 STEPS = 60
 GEOMETRIC = {"kind": "geometric", "mean": 4}
 SWAP = [{"reward": [1, 0]}, {"reward": [0, 1]}]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def pages():
+    return {
+        path.as_posix(): path.read_text("utf-8")
+        for path in (Path("README.md"), *sorted(Path("docs").rglob("*.md")))
+    }
+
+
+@functools.cache
+def code():
+    """The examples, and every passage that the manual sets as code."""
+    parts = [path.read_text("utf-8") for path in Path("examples").glob("*.py")]
+    for text in pages().values():
+        parts += [block for language, block in BLOCK.findall(text) if language not in ("text", "math")]
+        parts += re.findall(r"`[^`]+`", BLOCK.sub("", text))
+    return "\n".join(parts)
+
+
+@functools.cache
+def shown():
+    return set(re.findall(r"--[\w-]+|\w+", code()))
+
+
+def is_shown_member(kind, name):
+    """The hooks for writing an agent are shown on the classes to inherit from, and not on each bundled agent."""
+    if name in ("start", "traits", "uniforms") and not inspect.isabstract(kind):
+        return False
+    return name == "__init__" or re.search(rf"\.{name}\b|`{name}[`(]|def {name}\(", code()) is not None
+
+
+def programs():
+    """The language and the text of each code block, page by page."""
+    return {name: blocks for name, text in pages().items() if (blocks := BLOCK.findall(text))}
 
 
 def parameters(function):
@@ -51,14 +89,22 @@ def parameters(function):
     ]
 
 
+def shown_call(function):
+    """The required parameters and those that the manual shows, each with its place in the signature."""
+    return [
+        [place, name, kind, default]
+        for place, (name, kind, default) in enumerate(parameters(function))
+        if default == "required" or name in shown()
+    ]
+
+
 def members(kind):
-    """The constructor, and the public methods and properties that our own classes define."""
+    """The constructor, and the methods and properties of our own classes that the manual shows."""
     found = {}
     for name, member in inspect.getmembers(kind):
         owner = next((base for base in kind.__mro__ if name in vars(base)), object)
-        public = name == "__init__" or not name.startswith("_")
-        if public and owner.__module__.split(".")[0] in OURS:
-            found[name] = parameters(member) if inspect.isfunction(member) else None
+        if is_shown_member(kind, name) and owner.__module__.split(".")[0] in OURS:
+            found[name] = shown_call(member) if inspect.isfunction(member) else None
     return found
 
 
@@ -72,33 +118,16 @@ def exported():
 
 
 def names():
-    return {
-        name: members(thing) if isinstance(thing, type) else {"call": parameters(thing)}
-        for name, thing in exported().items()
-    }
+    """What is not a class or a function, such as a module, has no members to pin."""
+    found = {}
+    for name, thing in exported().items():
+        if name.split(":")[1] in shown():
+            call = {"call": shown_call(thing)} if inspect.isfunction(thing) else {}
+            found[name] = members(thing) if isinstance(thing, type) else call
+    return found
 
 
-def attributes():
-    """The public attributes of objects that programs are handed."""
-    task = seqtask_envs.Task(2)
-    log = seqtask_envs.Log([0], [0], [[0.5, 0.5]], [[1]])
-    learner = agents.SampleMeanLearner(task).fit(log)
-    objects = {
-        "Task": task,
-        "Log": log,
-        "ModelClass": seqtask_envs.ModelClass([[0.7, 0.4], [0.3, 0.6]]),
-        "SampleMeanLearner": learner,
-        "MixedExploration": agents.MixedExploration(agents.UCB(task)),
-        "TwoPhaseAgent": agents.TwoPhaseAgent(agents.UCB(task), learner),
-        "LogBandit": gym.make("LogBandit-v0").unwrapped,
-        "ShiftingBandit": gym.make("ShiftingBandit-v0").unwrapped,
-        "vector env": gym.make_vec("TwoTaskBandit-v0", 2),
-        "ContaminatedDelay": wrappers.ContaminatedDelay(gym.make("DelayedBandit-v0"), 0.1, 9),
-    }
-    return {name: [key for key in dir(thing) if not key.startswith("_")] for name, thing in objects.items()}
-
-
-def flags():
+def all_flags():
     """Each command's spellings of each flag, its number of values and its default."""
     return {
         name: {
@@ -107,6 +136,13 @@ def flags():
             for spelling in (flag.opts if flag.opts[0].startswith("-") else ["argument"])
         }
         for name, command in get_command(app).commands.items()
+    }
+
+
+def flags():
+    return {
+        command: {flag: how for flag, how in spellings.items() if flag in {"argument", *shown()}}
+        for command, spellings in all_flags().items()
     }
 
 
@@ -122,7 +158,7 @@ def key_paths(value, prefix=""):
     return set()
 
 
-def json_keys():
+def all_json_keys():
     columns = "trial.csv --action reminder --reward satisfied --context age_group"
     lines = {
         "run": "run small.toml --out results",
@@ -132,10 +168,17 @@ def json_keys():
         "plan": "plan --horizon 50 --deploy-horizon 500 --gap 0.25 --sigma 0.5",
         "learn": f"learn {columns} --out policy.csv",
         "evaluate": f"evaluate {columns} --policy policy.csv --propensity propensity",
+        "evaluate a difference": f"evaluate {columns} --policy always:Call --baseline always:Text "
+        "--propensity propensity --floor 0.1 --final",
+        "learn a tree": "learn trial.csv --action reminder --reward satisfied --propensity propensity --final "
+        "--learner tree --feature age_group",
+        "lags": "lags series.csv --period date --action campaign --reward signups --propensity propensity "
+        "--block block --baseline always:Old --max-lag 10",
     }
     keys = {}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         seqtask_lab.simulated_trial().to_csv("trial.csv", index=False)
+        seqtask_lab.simulated_series().to_csv("series.csv", index=False)
         Path("small.toml").write_text(
             'replicates = 2\nenv.id = "TwoTaskBandit-v0"\nagents = [{kind = "ucb"}]'
         )
@@ -143,6 +186,13 @@ def json_keys():
             done = CliRunner().invoke(app, [*line.split(), "--json"], catch_exceptions=False)
             keys[name] = sorted(key_paths(json.loads(done.stdout)))
     return keys
+
+
+def json_keys():
+    return {
+        command: [path for path in paths if set(path.split(".")) <= shown()]
+        for command, paths in all_json_keys().items()
+    }
 
 
 def stacks():
@@ -258,10 +308,11 @@ def experiment():
     }
 
 
-PARTS = (names, attributes, flags, json_keys, envs, vector_envs, experiment)
+PARTS = (names, flags, json_keys, programs, envs, vector_envs, experiment)
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    shown()  # read now, since a part may change the working folder
     for part in PARTS:
         entries = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in part().items()]
         Path(sys.argv[1], f"{part.__name__}.json").write_text("{\n" + ",\n".join(entries) + "\n}\n")

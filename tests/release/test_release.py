@@ -1,4 +1,4 @@
-"""Programs written against release 0.1.0 keep working. Things may be added, and nothing taken away."""
+"""Programs that follow the manual of release 0.1.0 keep working, unless CHANGELOG.md gives their upgrade step."""
 
 import inspect
 import json
@@ -7,9 +7,12 @@ import gymnasium as gym
 import pytest
 
 from tests.helpers import ROOT
+from tests.manual.reader import follow
 from tests.release import survey
 
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
+# The defaults that have changed since the release: each argument's name, and its default now.
+NEW_DEFAULTS = {}
 
 
 def pinned(part):
@@ -17,16 +20,17 @@ def pinned(part):
 
 
 def assert_takes_the_same_calls(old, new, where):
-    positional = [each[0] for each in old if each[1] in POSITIONAL]
-    assert [each[0] for each in new if each[1] in POSITIONAL][: len(positional)] == positional, where
-    now = {name: (kind, default) for name, kind, default in new}
-    for name, kind, default in old:
+    now = {name: (place, kind, default) for place, (name, kind, default) in enumerate(new)}
+    for place, name, kind, default in old:
         if kind.startswith("VAR"):
             assert kind in [each[1] for each in new], where
             continue
         assert name in now, f"{where} lost {name}"
-        assert default in ("required", now[name][1]), f"{where}: the default of {name}"
-    added = [each for each in new if each[0] not in [name for name, _, _ in old]]
+        if kind in POSITIONAL:
+            assert now[name][:2] == (place, kind), f"{where}: the place of {name}"
+        expected = NEW_DEFAULTS.get(where, {}).get(name, default)
+        assert expected in ("required", now[name][2]), f"{where}: the default of {name}"
+    added = [each for each in new if each[0] not in [name for _, name, _, _ in old]]
     assert all(default != "required" or kind.startswith("VAR") for _, kind, default in added), where
 
 
@@ -45,9 +49,10 @@ def assert_holds(old, new, where=""):
         assert new == (pytest.approx(old, rel=1e-9, abs=1e-12) if type(old) is float else old), where
 
 
-def test_every_exported_name_takes_the_same_calls():
+def test_every_name_in_the_manual_takes_the_same_calls():
     things = survey.exported()
     for name, members in pinned("names").items():
+        assert name in things
         for member, old in members.items():
             found = things[name] if member == "call" else inspect.getattr_static(things[name], member)
             if old is not None:
@@ -55,18 +60,25 @@ def test_every_exported_name_takes_the_same_calls():
                 assert_takes_the_same_calls(old, survey.parameters(function), f"{name}.{member}")
 
 
-def test_objects_keep_their_attributes():
-    now = survey.attributes()
-    for name, attributes in pinned("attributes").items():
-        assert set(attributes) - set(now[name]) == set(), name
+def test_the_changelog_names_each_changed_default():
+    changelog = (ROOT / "CHANGELOG.md").read_text("utf-8")
+    for where, defaults in NEW_DEFAULTS.items():
+        assert all(name in changelog for name in (where.split(":")[1].split(".")[0], *defaults)), where
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("page", pinned("programs"))
+def test_the_programs_in_the_manual_still_run(page, tmp_path, monkeypatch):
+    """What they print may be worded anew, so the blocks of output are left out."""
+    follow([block for block in pinned("programs")[page] if block[0] != "text"], tmp_path, monkeypatch)
 
 
 def test_commands_keep_their_flags():
-    assert_holds(pinned("flags"), survey.flags())
+    assert_holds(pinned("flags"), survey.all_flags())
 
 
 def test_commands_keep_their_json_keys():
-    now = survey.json_keys()
+    now = survey.all_json_keys()
     for command, keys in pinned("json_keys").items():
         assert set(keys) - set(now[command]) == set(), command
 
