@@ -14,8 +14,9 @@ test: .venv/.dev
 	$(CHECKED) $(BIN)/pytest -q -n auto -m "not optimised and not long"
 	$(BIN)/pytest -q -n auto -m "optimised and not long"
 
-test-long: .venv/.dev
-	$(BIN)/pytest -q -n auto -m long
+test-long: .venv/.dev .venv-tianshou/.ready
+	$(BIN)/pytest -q -n auto -m long -k "not tianshou"
+	.venv-tianshou/bin/pytest -q tests/wrappers/test_other_libraries.py -k tianshou
 
 # Every dependency at its declared lower bound. The manual's tests are left out, since River needs newer ones.
 test-oldest:
@@ -41,6 +42,12 @@ bench: .venv/.dev
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+# Tianshou needs pandas 2, so it has an environment of its own.
+.venv-tianshou/.ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-tianshou
+	.venv-tianshou/bin/pip install -q --no-compile -c constraints.txt -e . hypothesis pytest "tianshou>=2.1"
+	touch $@
 
 .venv/.run: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e .

@@ -12,11 +12,12 @@ def _sb3(
     path: str | bytes | None = None,
     settings: Table | None = None,
     deterministic: bool = False,
+    total_timesteps: int = 100_000,
     seed: int | None = None,
 ) -> agents.Agent:
     from agents.sb3.loading import from_table
 
-    return from_table(task, algorithm, path, settings, deterministic, seed)
+    return from_table(task, algorithm, path, settings, deterministic, total_timesteps, seed)
 
 
 ONLINE: dict[str, Maker] = {

@@ -121,7 +121,7 @@ class ConfidenceSetUCB(CompiledAgent):
         super().__init__(env, seed)
 
     def start(self, task: Task, replicates: int) -> ConfidenceState:
-        means = class_of("ConfidenceSetUCB", task, self._models).means
+        means = class_of("ConfidenceSetUCB", task, self._models, mixes_contexts=False).means
         return ConfidenceState(
             counts=start_counts(task, replicates, by_group=True),
             values=np.array(np.moveaxis(means, 0, -1), order="C"),

@@ -6,6 +6,10 @@ It fits θ by the lag regression of `agents.shared.lag_fit`, and draws
 
 A draw made in round t is held for ⌈√t⌉ rounds, playing the greatest φ · θ̃, since a delay blurs quicker changes.
 The lags are fitted again ⌈8 · 1.5^k⌉ rounds after the first arrival, for k = 0 to 20. No bound on its regret is proved.
+
+Its history has a fixed number of rows. Whenever that is full, neighbouring rows are merged and the lags are fitted
+again. A row then spans twice as many rounds, which is still far shorter than a hold, so a delay of any length can be
+learnt.
 """
 
 import math
@@ -17,7 +21,7 @@ from scipy import special
 from agents.core import Query, Step, Traits, favour_best, random_normal
 from agents.core.compiled_agent import CompiledAgent
 from agents.core.kernels import fill
-from agents.shared.lag_fit import RIDGE, LagFit, absorb, estimate, refit, slot, start_lag_fit
+from agents.shared.lag_fit import RIDGE, LagFit, absorb, estimate, halve, refit, start_lag_fit
 from agents.shared.solving import solve_upper
 from seqtask_envs.model.task import Task
 from seqtask_envs.model.wrapped_tasks import Source, need_unaltered, tasks_of
@@ -27,7 +31,8 @@ from seqtask_envs.support.arrays import Floats, Ints
 from seqtask_envs.support.checks import InputError
 
 MAX_DIMENSION = 256
-MEMORY = 1 << 16  # rounds; no refit is made after these
+MEMORY = 1 << 16  # rows of history
+_ROUNDS, _HOLD, _STRIDE = range(3)  # places in `clock`
 
 _REFITS = np.ceil(8 * 1.5 ** np.arange(21)).astype(np.int64)
 _PRIOR_NOISE = 0.5  # what `estimate` makes of no data
@@ -48,7 +53,7 @@ class LagThompsonState(NamedTuple):
     scale: float
     unit: float  # of the reward
     refits: Ints  # the rounds after the first arrival
-    clock: Ints  # [rounds so far, the last round of the hold]
+    clock: Ints  # [rounds so far, the last round of the hold, the rounds in a row of the history]
     done: Ints  # [lane]: refits
     drawn: Floats  # [lane][d]
 
@@ -57,65 +62,92 @@ class LagThompsonState(NamedTuple):
         for lane in range(out.shape[1]):
             for action in range(out.shape[0]):
                 fill(vector, 0.0)
-                _add_feature(self.features, query.observations[lane], query.features[:, lane], action, vector)
+                _add_feature(
+                    self.features, query.observations[lane], query.features[:, lane], action, 1.0, vector
+                )
                 out[action, lane] = 0.0
                 for entry in range(vector.size):
                     out[action, lane] += vector[entry] * self.drawn[lane, entry]
         favour_best(query, out)
 
     def learn(self, step: Step) -> None:
-        fit = self.fit
-        self.clock[0] += 1
-        now = self.clock[0]
-        _record(self, step, now)
-        for lane in range(step.actions.size):
-            done = self.done[lane]
-            if (
-                fit.first[lane]
-                and done < self.refits.size
-                and now == fit.first[lane] + self.refits[done] <= MEMORY
-            ):
-                refit(fit, lane, now)
-                self.done[lane] += 1
-            elif done:
-                absorb(fit, lane, now)
-            if now == self.clock[1]:
+        self.clock[_ROUNDS] += 1
+        now = self.clock[_ROUNDS]
+        stride = self.clock[_STRIDE]
+        row = (now + stride - 1) // stride
+        _record(self, step, row, (now - 1) % stride == 0)
+        if now % stride == 0:
+            for lane in range(step.actions.size):
+                _update_fit(self, lane, row)
+            if row == MEMORY:
+                self.clock[_STRIDE] *= 2
+        if now == self.clock[_HOLD]:
+            for lane in range(step.actions.size):
                 _draw(self, lane, step)
-        if now == self.clock[1]:
-            self.clock[1] += math.ceil(math.sqrt(now + 1))
+            self.clock[_HOLD] += math.ceil(math.sqrt(now + 1))
 
 
 @kernel
-def _add_feature(features: Features, group: int, seen: Floats, action: int, out: Floats) -> None:
+def _update_fit(state: LagThompsonState, lane: int, row: int) -> None:
+    """Take in a finished row of the history: fit the lags again if that is due, and otherwise add it to V and b."""
+    fit = state.fit
+    is_due = False
+    waited = (row - fit.first[lane]) * state.clock[_STRIDE]
+    while (
+        fit.first[lane] and state.done[lane] < state.refits.size and waited >= state.refits[state.done[lane]]
+    ):
+        state.done[lane] += 1
+        is_due = True
+    if row == MEMORY:
+        halve(fit, lane)
+        row //= 2
+        is_due = fit.first[lane] > 0
+    if is_due:
+        refit(fit, lane, row)
+    elif fit.bins[lane]:
+        absorb(fit, lane, row)
+
+
+@kernel
+def _add_feature(
+    features: Features, group: int, seen: Floats, action: int, share: float, out: Floats
+) -> None:
     if features.known.size:
         for entry in range(out.size):
-            out[entry] += features.known[group, action, entry]
+            out[entry] += share * features.known[group, action, entry]
         return
     first = (group * features.n_actions + action) * (1 + features.columns.size)
-    out[first] += features.size
+    out[first] += share * features.size
     for place in range(features.columns.size):
-        out[first + 1 + place] += features.size * seen[features.columns[place]]
+        out[first + 1 + place] += share * features.size * seen[features.columns[place]]
 
 
 @kernel
-def _record(state: LagThompsonState, step: Step, now: int) -> None:
+def _record(state: LagThompsonState, step: Step, row: int, opens_row: bool) -> None:
+    """Add a round to its row of the history, as `LagFit` describes that."""
     fit = state.fit
-    here = slot(fit, now)
+    share = 1.0 / state.clock[_STRIDE]
     for lane in range(step.actions.size):
-        prefix = fit.prefixes[lane, here]
-        for entry in range(prefix.size):
-            prefix[entry] = fit.prefixes[lane, slot(fit, now - 1), entry]
+        prefix = fit.prefixes[lane, row]
+        arrived = fit.arrived[lane, row]
+        if opens_row:
+            fill(arrived, 0.0)
+            for entry in range(prefix.size):
+                prefix[entry] = fit.prefixes[lane, row - 1, entry]
         _add_feature(
-            state.features, step.observations[lane], step.features[:, lane], step.actions[lane], prefix
+            state.features, step.observations[lane], step.features[:, lane], step.actions[lane], share, prefix
         )
-        fit.arrived[lane, here, 0] = step.rewards[lane] / state.unit
-        fit.arrived[lane, here, 1] = not fit.counted and step.rewards[lane] != 0
+        if fit.counted:
+            arrived[0] += step.rewards[lane] / state.unit
+        else:
+            arrived[0] += share * step.rewards[lane] / state.unit
+            arrived[1] += share * (step.rewards[lane] != 0)
     if fit.counted:
         for lane in step.arrivals.lanes:
-            fit.arrived[lane, here, 1] += 1
+            fit.arrived[lane, row, 1] += 1
     for lane in range(step.actions.size):
-        if fit.first[lane] == 0 and fit.arrived[lane, here, 1] > 0:
-            fit.first[lane] = now
+        if fit.first[lane] == 0 and fit.arrived[lane, row, 1] > 0:
+            fit.first[lane] = row
 
 
 @kernel
@@ -170,7 +202,7 @@ class LagThompson(CompiledAgent):
             scale=self._scale,
             unit=2 * task.noise_scale or 1.0,
             refits=_REFITS.copy(),
-            clock=np.array([0, 1]),
+            clock=np.array([0, 1, 1]),
             done=np.zeros(replicates, np.int64),
             drawn=self._scale * _PRIOR_NOISE / math.sqrt(RIDGE) * noise,
         )

@@ -8,14 +8,15 @@ import numpy as np
 
 from agents.core.announcer import TaskAnnouncer
 from agents.core.driven_agent import has_exact_probabilities, seed_of, tasks_known_to
-from agents.core.interface import OBSERVED_FIRST, Agent, Learner, policy_of, probabilities_of
+from agents.core.interface import OBSERVED_FIRST, Agent, Learner, checked_info, policy_of, probabilities_of
 from agents.offline.learner import OfflineLearner
+from seqtask_envs.model.info_keys import own_entries
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.recorder import Recorder
 from seqtask_envs.model.task import Task, TaskSpec
-from seqtask_envs.model.wrapped_tasks import ResetSteps, need_unaltered
+from seqtask_envs.model.wrapped_tasks import ResetSteps, need_own_rewards, need_unaltered, stack_of
 from seqtask_envs.scoring.feature_tables import probabilities_at
-from seqtask_envs.support import cautions, checks
+from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import MAX_FEATURES, WHOLE_OBSERVATION, Info, Observation, context_of
@@ -80,9 +81,8 @@ class TwoPhaseAgent:
         self._announcer = TaskAnnouncer(online, tasks)
         self._recorder = Recorder(
             self._later.n_actions,
-            reads_action="actions" not in self.task.altered,
-            space=self._later.observation_space if 0 < self._later.n_features <= MAX_FEATURES else None,
-            reads_observation="observations" not in self.task.altered,
+            stack_of(self.task),
+            self._later.observation_space if 0 < self._later.n_features <= MAX_FEATURES else None,
         )
         self._reset_steps = ResetSteps("resets" in self.task.altered)
         self._phase = Phase.ONLINE
@@ -97,11 +97,7 @@ class TwoPhaseAgent:
             )
         if self._later.n_groups > 1:
             need_unaltered(self._later, "TwoPhaseAgent logs the contexts", "observations")
-        if "rewards" in self._later.altered:
-            cautions.warn(
-                'a wrapper changes the rewards, but TwoPhaseAgent learns its later policy from info["outcome"], '
-                "which it does not change; to change that reward, give the env another task"
-            )
+        need_own_rewards(self._later)
         if isinstance(self.offline, OfflineLearner):
             self.offline.check_task(self._later)
             if self.offline.needs_propensities:
@@ -213,22 +209,26 @@ class TwoPhaseAgent:
         choice = self._choice
         if choice is None:
             raise InputError(OBSERVED_FIRST)
-        info = info or {}
+        info = checked_info(info)
+        own = own_entries(info, self.task.info_keys)
         ended = terminated or truncated
-        coming = info.get("next_task", 0)
+        coming = own.get("next_task", 0)
         deploying = coming == self._last_index
-        only_resets = self._reset_steps.is_one(reward, ended, info)
+        only_resets = self._reset_steps.is_one(reward, ended, own)
         if not choice.online:
             self.offline.observe(observation, reward, terminated, truncated, info)
-            self._recorder.pass_over(info)
+            self._recorder.pass_over(own)
         elif only_resets:
             self.online.observe(observation, reward, terminated, truncated, info)
         else:
-            context = self._context(choice.observation, info)
+            if own.get("task") == self._last_index and not len(self._recorder):
+                raise InputError(
+                    "the last task began with no online phase, so TwoPhaseAgent has no log to learn from. Play the "
+                    "online task first, or fit the learner on a log and let it act alone"
+                )
+            context = self._context(choice.observation, own)
             self.online.observe(observation, reward, terminated, truncated, info)
             self._recorder.add(context, choice.action, choice.probabilities, reward, info, choice.observation)
-            if info.get("task") == self._last_index and not self._fits:
-                cautions.warn("the last task began with no online phase, so there is no log to learn from")
             if (deploying or ended) and self._phase is not Phase.HELD:
                 self._fit(self._later)
         self._choice = None

@@ -21,6 +21,7 @@ PARTS = [
     simulator.delays,
     simulator.scaling,
     sizes.growth,
+    sizes.saving,
     learners.trees,
     learners.populations,
     live.journal,

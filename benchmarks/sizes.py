@@ -5,7 +5,7 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
-from measure import Row, at_most, race
+from measure import Row, at_most, in_a_process, race
 
 import seqtask_lab
 
@@ -55,3 +55,25 @@ def growth():
     ratio = _peak_bytes(_simple_regret, 30_000) / _peak_bytes(_simple_regret, 3000)
     yield at_most("memory of simple_regret for 10 times the arms", ratio, 12)
     yield Row("KB for each of 10,000 delayed vector envs", _peak_bytes(_vector_envs, 10_000) / 1e7)
+
+
+_FRAMES = """
+import tempfile
+import numpy as np
+from seqtask_envs import Log
+from seqtask_lab import save_log
+frames = np.random.default_rng(0).integers(256, size=(10_001, 84, 84, 3), dtype=np.uint8)
+zeros = np.zeros(10_000)
+log = Log(zeros, zeros, np.ones(10_000), zeros, observations=frames[:-1], next_observations=frames[1:])
+"""
+
+
+def saving():
+    """Random frames, which do not compress. The peak is that of a whole process, less one that only holds the log."""
+    held = in_a_process(_FRAMES)[1]
+    for ending in ("parquet", "csv"):
+        save = f"with tempfile.TemporaryDirectory() as folder: save_log(log, folder + '/log.{ending}')"
+        extra = in_a_process(_FRAMES + save)[1] - held
+        yield at_most(
+            f"extra memory to save 10,000 frames as {ending} / their size", extra / (10_000 * 84 * 84 * 3), 2
+        )

@@ -125,7 +125,10 @@ def _check_order(features: object, others: Mapping[str, object]) -> None:
     for name, other in others.items():
         theirs = getattr(other, "index", None)
         if hasattr(own, "equals") and hasattr(theirs, "equals") and not own.equals(theirs):  # type: ignore[union-attr]
-            cautions.warn(f"features and {name} have different indices; their rows are paired by position")
+            raise InputError(
+                f"features and {name} have different indices, so it is unclear which rows go together; pass "
+                f"{name}.loc[features.index] to match them by index, or {name}.to_numpy() to match them by position"
+            )
 
 
 def _means(

@@ -56,7 +56,7 @@ class BanditVectorEnv(ConfiguredEnv, VectorEnv):
         self._mode = AutoresetMode(
             checks.choice("autoreset_mode", name, [mode.value for mode in AutoresetMode])
         )
-        self._limit = (
+        self.max_episode_steps = (
             None if max_episode_steps is None else checks.integer("max_episode_steps", max_episode_steps, 1)
         )
         self.single = make(**keywords)
@@ -114,6 +114,7 @@ class BanditVectorEnv(ConfiguredEnv, VectorEnv):
                 'autoreset is disabled: call reset(options={"reset_mask": ...}) on ended envs'
             )
         chosen = checks.indices("actions", actions, self.num_envs, self._n_actions)
+        self.count_step()
         rewards = np.zeros(self.num_envs)
         truncated = np.zeros(self.num_envs, bool)
         infos = []
@@ -122,7 +123,7 @@ class BanditVectorEnv(ConfiguredEnv, VectorEnv):
             if cohort.ended:
                 infos.append((cohort.members, cohort.restart()))
                 continue
-            rewards[cohort.members], info = cohort.step(chosen, self._limit)
+            rewards[cohort.members], info = cohort.step(chosen, self.max_episode_steps)
             if cohort.ended:
                 truncated[cohort.members] = True
                 if self._mode is AutoresetMode.SAME_STEP:

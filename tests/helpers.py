@@ -40,6 +40,19 @@ STACKS = {
 }
 
 
+class Skip(gym.Wrapper):
+    """A frame skip as users write their own."""
+
+    def step(self, action):
+        total = 0.0
+        for _ in range(2):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            total += reward
+            if terminated or truncated:
+                break
+        return observation, total, terminated, truncated, info
+
+
 def build(name):
     return STACKS[name]() if name in STACKS else gym.make(name)
 

@@ -1,16 +1,19 @@
 """Late, anonymous rewards on any env (Kang and Kumar, 2024, section 3)."""
 
+from collections.abc import Sequence
+
 import gymnasium as gym
 import numpy as np
 
 from seqtask_envs.delays.catalogue import DelaySpecs
 from seqtask_envs.model.posing import under_delay
+from seqtask_envs.model.stacks import only_resets_next, steps_taken
 from seqtask_envs.model.task import Task
-from seqtask_envs.model.wrapped_tasks import tasks_of
+from seqtask_envs.model.wrapped_tasks import resets_in_steps, tasks_of
 from seqtask_envs.runtime.infos import OneEnv
 from seqtask_envs.support import checks
 from seqtask_envs.support.spaces import Action, Env, Info, Observation, has_arrivals
-from wrappers.core.delaying import HIDDEN, Delaying, Sending, records_of
+from wrappers.core.delaying import Delaying, Sending, records_of
 from wrappers.core.stack import Transition, Wrapper
 
 _ONE_ENV = OneEnv()
@@ -21,11 +24,13 @@ class DelayedReward(Wrapper, Delaying):
 
     `info["arrivals"]` has the arrivals as a sorted tuple. If the env reports outcome vectors, they travel with
     the rewards and come in `info["arrived_outcomes"]`. Around an env that is delayed already, the delays add.
+    Entries of `info` that would give a reward away early are removed.
 
     Args:
         delay: One law, or one for each action.
         on_end: What becomes of rewards in flight when an episode ends: `"flush"` delivers them in the last
-            step, `"drop"` loses them, and `"carry"` lets them arrive in later episodes.
+            step, `"drop"` loses them, and `"carry"` lets them arrive in later episodes. The default is to flush, but
+            it raises `InputError` on an env that pays only in an episode's last step, where that would delay nothing.
         mode: `"anonymous"`; `"aggregated"` for the sum alone; or `"attributed"`, which adds `info["origins"]`,
             the (step, observation, action) of each arrival, with −1 for what is not Discrete, and
             `info["origin_tasks"]`, the index of the task under which each was earned. A Box observation comes in
@@ -44,14 +49,13 @@ class DelayedReward(Wrapper, Delaying):
         self,
         env: Env,
         delay: DelaySpecs,
-        on_end: str = "flush",
+        on_end: str | None = None,
         mode: str = "anonymous",
         stated_delay: DelaySpecs | None = None,
     ) -> None:
         super().__init__(env, delay=delay, on_end=on_end, mode=mode, stated_delay=stated_delay)
-        self._start_delaying(
-            env, (env.observation_space, env.action_space), delay, on_end, mode, stated_delay
-        )
+        self._start_delaying(env, delay, on_end, mode, stated_delay)
+        self._resets_itself = resets_in_steps(env)
 
     @property
     def tasks(self) -> tuple[Task, ...]:
@@ -66,9 +70,14 @@ class DelayedReward(Wrapper, Delaying):
         return under_delay((tasks[index],), self.delay_model)[0]
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
+        assigned = self._generator_is_assigned(self.np_random)
         observation, info = self.env.reset(seed=seed, options=options)
-        self._reset_lanes(np.ones(1, bool), [seed], self.np_random, observation)
+        self.look_outwards()
+        self._reset_lanes(np.ones(1, bool), [seed], self.np_random, assigned, observation)
         return observation, info
+
+    def _inner_steps(self) -> Sequence[int]:
+        return steps_taken(self.env)
 
     def step(self, action: Action) -> Transition:
         if self._seeds is None:
@@ -76,16 +85,25 @@ class DelayedReward(Wrapper, Delaying):
         played = 0
         if self._n_actions:
             played = action = checks.index("action", action, self._n_actions)
+        only_resets = self._resets_itself and only_resets_next(self.env)
+        self._guard.before_step(self._inner_steps)
         observation, earned, terminated, truncated, info = self.env.step(action)
-        if self._reads_action:
-            played = checks.index('info["action"]', info.get("action", action), self._n_actions)
+        cut = self.count_step() and self.delay_model.on_end == "flush"
+        if only_resets and earned == 0:
+            self._reset_lanes(np.ones(1, bool), [None], self.np_random, False, observation)
+            return observation, 0.0, terminated, truncated, info
+        self._guard.after_step(self._inner_steps)
+        own = self._info.read(info)
+        if self._n_actions and "action" in own:
+            played = checks.index('info["action"]', own["action"], self._n_actions)
         sendings = [
-            Sending(np.array(record, np.float64)[:, None]) for record in records_of(np.asarray(earned), info)
+            Sending(np.array(record, np.float64)[:, None]) for record in records_of(np.asarray(earned), own)
         ]
-        ended = bool(terminated or truncated)
+        total = checks.reward("the env's reward", np.asarray(earned))
+        ended = bool(terminated or truncated or cut)
+        self._watch_default_flush(total, ended)
         reward, arrived = self._exchange(
-            _ONE_ENV, sendings, played, info.get("task", 0), ended, relayed=has_arrivals(info)
+            _ONE_ENV, sendings, played, own.get("task", 0), ended, relayed=has_arrivals(own)
         )
         self._note(observation, False)
-        shown = {key: value for key, value in info.items() if key not in HIDDEN}
-        return observation, reward, terminated, truncated, shown | arrived
+        return observation, reward, terminated, truncated, self._hider.filter(info, total) | arrived

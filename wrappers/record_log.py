@@ -1,19 +1,16 @@
 """Records a run as a `Log`."""
 
 import copy
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.recorder import Recorder
+from seqtask_envs.model.stacks import StepGuard, changes_of, describe, layers, only_resets_next, steps_taken
 from seqtask_envs.model.transitions import Sequel
-from seqtask_envs.model.wrapped_tasks import (
-    ResetSteps,
-    reports_own_actions,
-    reports_own_observations,
-    resets_in_steps,
-)
+from seqtask_envs.model.wrapped_tasks import resets_in_steps
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.spaces import Action, Env, Info, Observation, context_of, index_count
@@ -30,7 +27,7 @@ class RecordLog(Wrapper):
     def __init__(self, env: Env) -> None:
         super().__init__(env)
         self._n_actions = index_count(env.action_space)
-        self._reset_steps = ResetSteps(resets_in_steps(env))
+        self._resets_itself = resets_in_steps(env)
         self._agent: object = None
         self._probabilities: Floats | None = None
         self._observation: Observation = None
@@ -41,12 +38,10 @@ class RecordLog(Wrapper):
         return self._recorder.log()
 
     def clear(self) -> None:
-        self._recorder = Recorder(
-            self.action_space,
-            reports_own_actions(self.env),
-            self.observation_space,
-            reports_own_observations(self.env),
-        )
+        """Forget the steps recorded so far."""
+        stack = describe(self.env)
+        self._recorder = Recorder(self.action_space, stack, self.observation_space)
+        self._guard = StepGuard(stack, "the log")
 
     def watch(self, agent: object) -> None:
         """Ask `agent.probabilities(observation)` at each step, before the agent has learnt from it."""
@@ -67,9 +62,14 @@ class RecordLog(Wrapper):
     def set_phase(self, phase: int | str | None) -> Observation:
         """That of the env inside, whose pending observation it changes."""
         observation = self.env.get_wrapper_attr("set_phase")(phase)
-        if observation is not None and reports_own_observations(self.env):
+        if observation is not None and not any(
+            "observations" in changes_of(layer) for layer in layers(self.env)
+        ):
             self._observation = copy.deepcopy(observation)
         return observation
+
+    def _inner_steps(self) -> Sequence[int]:
+        return steps_taken(self.env)
 
     def step(self, action: Action) -> Transition:
         probabilities = self._probabilities
@@ -81,10 +81,13 @@ class RecordLog(Wrapper):
                 and hasattr(self._agent, "probabilities")
             ):
                 probabilities = self._agent.probabilities(self._observation)
+        only_resets = self._resets_itself and only_resets_next(self.env)
+        self._guard.before_step(self._inner_steps)
         observation, reward, terminated, truncated, info = self.env.step(action)
-        if self._reset_steps.is_one(reward, terminated or truncated, info):
+        if only_resets and reward == 0:
             self._recorder.end_episode()
         else:
+            self._guard.after_step(self._inner_steps)
             context = context_of(self.observation_space, self._observation)
             sequel = Sequel(observation, terminated, truncated)
             self._recorder.add(

@@ -9,14 +9,14 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import iterate
 from numpy.typing import NDArray
 
-from seqtask_envs.model.wrapped_tasks import layers
+from seqtask_envs.model.stacks import Layer, layers
 from seqtask_envs.runtime.batching import split_info
 from seqtask_envs.support.arrays import Bools
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.extras import needing
 from seqtask_envs.support.spaces import Action, Info, Observation, VectorEnv
 from seqtask_envs.vector import BanditVectorEnv
-from wrappers.vector.base import autoreset_mode
+from wrappers.vector.base import VectorWrapper, autoreset_mode, refuse_other_forms
 
 with needing("sb3"):
     from stable_baselines3.common.vec_env import VecEnv
@@ -26,6 +26,11 @@ __all__ = ["SB3VecEnv"]
 Indices = int | Iterable[int] | None
 
 _RESET_BY_MASK = (BanditVectorEnv, SyncVectorEnv, AsyncVectorEnv)
+_RESET_SOME_RIGHTLY = (
+    gym.vector.VectorWrapper.reset,
+    gym.vector.VectorObservationWrapper.reset,
+    gym.wrappers.vector.RecordEpisodeStatistics.reset,
+)
 _ANSWER_FOR_EACH = ("action_masks", "set_phase", "render")
 
 
@@ -52,6 +57,9 @@ class SB3VecEnv(VecEnv):
             raise InputError(
                 "this vector env needs same-step autoreset, since it may not reset some envs alone"
             )
+        for layer in layers(env):
+            _check_wrapper(layer, self._resets_itself)
+        self.pending_observations: Observation = None
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
 
     def reset(self) -> Observation:
@@ -69,7 +77,12 @@ class SB3VecEnv(VecEnv):
                 observations = self._reset_some(np.arange(self.num_envs) == env, seeds, own)
         self._reset_seeds()
         self._reset_options()
-        return observations
+        return self._hand_out(observations)
+
+    def _hand_out(self, observations: Observation) -> Observation:
+        """A copy, since a model keeps it over the next step, in which the env may write in its array again."""
+        self.pending_observations = observations
+        return copy.deepcopy(observations)
 
     def _reset_some(self, mask: Bools, seeds: list[int | None] | None, options: Info) -> Observation:
         observations, info = self.env.reset(seed=seeds, options=_KeptMask(options, reset_mask=mask.copy()))  # type: ignore[arg-type]
@@ -91,7 +104,7 @@ class SB3VecEnv(VecEnv):
                 infos[env] = _final_info(infos[env], last[env], bool(truncated[env] and not terminated[env]))
             if not self._resets_itself:
                 observations = self._reset_some(ended, None, {})
-        return observations, rewards.astype(np.float32), ended, infos
+        return self._hand_out(observations), rewards.astype(np.float32), ended, infos
 
     def close(self) -> None:
         self.env.close()
@@ -154,6 +167,19 @@ class SB3VecEnv(VecEnv):
     def get_images(self) -> list[NDArray[np.uint8] | None]:
         frames = self.env.render()
         return [None] * self.num_envs if frames is None else [np.asarray(frame) for frame in frames]
+
+
+def _check_wrapper(layer: Layer, resets_itself: bool) -> None:
+    """Raise `InputError` for a vector wrapper that the adapter cannot drive rightly."""
+    refuse_other_forms(layer, "SB3VecEnv")
+    if resets_itself or not isinstance(layer, gym.vector.VectorWrapper) or isinstance(layer, VectorWrapper):
+        return
+    if type(layer).reset not in _RESET_SOME_RIGHTLY:
+        raise InputError(
+            f"SB3VecEnv resets each env alone when its episode ends, and {type(layer).__name__} may then start every "
+            "env afresh. To normalise, use Stable-Baselines3's VecNormalize around SB3VecEnv; otherwise make the "
+            "vector env with same-step autoreset"
+        )
 
 
 def _final_info(info: Info, last: Observation, cut_short: bool) -> Info:

@@ -5,22 +5,33 @@ from dataclasses import replace
 
 import numpy as np
 
+from seqtask_envs.model.info_keys import Stack, repeated_steps_error
 from seqtask_envs.model.posing import pose_task
 from seqtask_envs.model.schedule import NEVER, Tasks, phase_index, switch_rounds, task_list
+from seqtask_envs.model.stacks import (
+    Reporter,
+    layers,
+    only_resets_next,
+    repeats_steps,
+    time_limit,
+)
 from seqtask_envs.model.task import Task
-from seqtask_envs.model.wrapped_tasks import tasks_of
+from seqtask_envs.model.wrapped_tasks import resets_in_steps, tasks_of
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import Action, Env, Info, Observation, VectorEnv
 from wrappers.core.foreign_tasks import ForeignTasks
 from wrappers.core.stack import Transition, Wrapper, delay_layers, own_env
+from wrappers.core.switch_watch import SwitchWatch
 
 CLOCKS = ("episode", "total")
 
 
-def install_tasks(env: Env | VectorEnv, tasks: Tasks, at: int | Sequence[int] | None, clock: str) -> None:
-    """Give the tasks to the seqtask env inside `env`, if there is one."""
+def install_tasks(
+    env: Env | VectorEnv, tasks: Tasks, at: int | Sequence[int] | None, clock: str
+) -> tuple[int, ...]:
+    """Give the tasks to the seqtask env inside `env`, if there is one. Returns the round at which each starts."""
     carries_clock = checks.choice("clock", clock, CLOCKS) == "total"
     own = own_env(env)
     if len(delay_layers(env)) > (own is not None and own.delay_model is not None):
@@ -28,10 +39,10 @@ def install_tasks(env: Env | VectorEnv, tasks: Tasks, at: int | Sequence[int] | 
             "TaskSwitch must go inside any delay, as in DelayedReward(TaskSwitch(env, ...), ...): a task scores "
             "an outcome when it is earned, and a delayed env no longer shows it."
         )
-    if own is None:
-        return
-    old = own.schedule
     starts = switch_rounds(at, len(task_list(tasks)))
+    if own is None:
+        return starts
+    old = own.schedule
     if old.rounds <= starts[-1] < NEVER and not carries_clock:
         raise InputError(
             f"at: round {starts[-1]:,} is not within the env's episode of {old.rounds:,} rounds; "
@@ -58,18 +69,28 @@ def install_tasks(env: Env | VectorEnv, tasks: Tasks, at: int | Sequence[int] | 
         carries_clock=carries_clock,
     )
     own.reconfigure(schedule, own.delay_model)
+    return starts
 
 
-class TaskSwitch(Wrapper):
+def watch_switches(env: Env | VectorEnv, starts: Sequence[int], clock: str) -> SwitchWatch:
+    """A watch on these switches that counts steps, of which a round of an MDP has several."""
+    own = own_env(env)
+    stages = 1 if own is None else own.schedule.problem.stages
+    return SwitchWatch([start * stages for start in starts], clock == "total")
+
+
+class TaskSwitch(Wrapper, Reporter):
     """Runs a sequence of tasks, on a schedule or on demand.
 
     On a seqtask env the tasks replace the env's own, and its exact scoring follows them. Any other env must
-    report an outcome vector, in `info[outcome_key]` or as its reward.
+    report an outcome vector, in `info` or as its reward.
 
     Args:
         tasks: Tables with `reward`, `policy_class` and `actions`; with features, `columns`, `form` and `depth`.
         at: The round at which each task after the first starts, or one length for all the tasks. With None
             the first task holds until `set_phase` is called.
+        outcome_key: The key of `info` under which another library's env gives its outcomes. By default they are
+            `info["outcome"]` if that is a vector of numbers, and otherwise the env's reward.
         clock: `"episode"` counts rounds from each reset, and `"total"` from the last reset with a seed.
 
     Example:
@@ -86,12 +107,25 @@ class TaskSwitch(Wrapper):
         env: Env,
         tasks: Tasks,
         at: int | Sequence[int] | None = None,
-        outcome_key: str = "outcome",
+        outcome_key: str | None = None,
         clock: str = "episode",
     ) -> None:
         super().__init__(env, tasks=tasks, at=at, outcome_key=outcome_key, clock=clock)
-        install_tasks(env, tasks, at, clock)
-        self._foreign = None if own_env(env) else ForeignTasks(env, tasks, at, outcome_key, clock == "total")
+        starts = install_tasks(env, tasks, at, clock)
+        self._carries_clock = clock == "total"
+        self._foreign = (
+            None if own_env(env) else ForeignTasks(env, tasks, starts, outcome_key, self._carries_clock)
+        )
+        if self._foreign is None and outcome_key not in (None, "outcome"):
+            raise InputError("outcome_key is for another library's env; a seqtask env has its own outcomes")
+        self._resets_itself = resets_in_steps(env)
+        # On our envs the rounds are counted inside, so they are this wrapper's steps unless some are repeated.
+        counts_alike = self._foreign is not None or not any(map(repeats_steps, layers(env)))
+        self._watch = watch_switches(env, starts if counts_alike else (), clock)
+        self._watch.check_limit(time_limit(layers(env)))
+
+    def seqtask_reports(self, inner: Stack) -> Stack:
+        return inner if self._foreign is None else self._foreign.stack
 
     @property
     def tasks(self) -> tuple[Task, ...]:
@@ -116,14 +150,34 @@ class TaskSwitch(Wrapper):
             return np.asarray(self.env.get_wrapper_attr("action_masks")())
         return self._foreign.mask()
 
+    def _holds_phase(self) -> bool:
+        held = self.env.get_wrapper_attr("held_phase") if self._foreign is None else self._foreign.pinned
+        return held is not None
+
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
+        self._watch.check_limit(self.look_outwards())
+        generator = self.np_random if self._foreign is None else None
         observation, info = self.env.reset(seed=seed, options=options)
-        if self._foreign is None:
-            return observation, info
-        self._foreign.reset(observation, seeded=seed is not None)
-        return self._foreign.shown(), {**info, "next_task": self.task_index}
+        # Our envs keep the clock themselves, so a seed from a wrapper inside this one restarts it too.
+        seeded = seed is not None or (self._foreign is None and self.np_random is not generator)
+        self._watch.reset((seeded or not self._carries_clock) and not self._holds_phase())
+        return (
+            (observation, info) if self._foreign is None else self._foreign.reset(observation, info, seeded)
+        )
 
     def step(self, action: Action) -> Transition:
-        if self._foreign is None or self._foreign.observation is None:
-            return self.env.step(action)  # type: ignore[return-value]
-        return self._foreign.step(self.env, action)
+        foreign = self._foreign
+        cut = self.count_step()
+        if self._resets_itself and only_resets_next(self.env):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            if reward != 0:  # real steps followed the reset
+                raise repeated_steps_error("A wrapper", "TaskSwitch")
+            if foreign is not None:
+                observation, info = foreign.reset(observation, info, seeded=False)
+            return observation, 0.0, terminated, truncated, info
+        if foreign is None or foreign.observation is None:
+            result: Transition = self.env.step(action)  # type: ignore[assignment]
+        else:
+            result = foreign.step(self.env, action, cut)
+        self._watch.step(bool(result[2]), bool(result[3]) or cut)
+        return result

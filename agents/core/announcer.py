@@ -15,6 +15,8 @@ class TaskAnnouncer:
     def announce(self, index: int) -> None:
         """It does nothing if that task is in force already, or is not one of the tasks."""
         agent = self._agent
+        if len(self._tasks) == 1:  # nothing can change, and another library's "next_task" may be anything
+            return
         if isinstance(agent, DrivenAgent):
             if index != agent._task_states.index and index in range(len(tasks_known_to(agent))):
                 agent.set_task(index)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agents.core.contract import State, Traits
-from agents.core.interface import policy_of, probabilities_of
+from agents.core.interface import checked_info, policy_of, probabilities_of
 from agents.core.stepper import PythonBase, Stepper
 from agents.core.task_states import TaskStates, block_in_progress, replicated
 from seqtask_envs.model.log import Log
@@ -101,7 +101,7 @@ class DrivenAgent(ABC):
         info: Info | None = None,
     ) -> None:
         """Learn from the step of the last action. Bad input leaves the agent as it was."""
-        self._stepper.observe(observation, reward, terminated, truncated, {} if info is None else info)
+        self._stepper.observe(observation, reward, terminated, truncated, checked_info(info))
 
     def teach(
         self, observation: Observation, action: int, reward: float, probabilities: ArrayLike | None = None

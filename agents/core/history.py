@@ -2,6 +2,7 @@
 
 from agents.core.replay import Carrier
 from agents.core.task_states import TaskStates
+from seqtask_envs.model.info_keys import OWN_ENV
 from seqtask_envs.model.recorder import Recorder
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
@@ -15,7 +16,7 @@ class History:
         reads_features = task.n_features and states.innermost.algorithm.traits.reads == "features"
         self._tasks = states.tasks
         self._recorder = Recorder(
-            task.n_actions, reads_action=False, space=task.observation_space if reads_features else None
+            task.n_actions, OWN_ENV.without("action"), task.observation_space if reads_features else None
         )
         self._carrier = Carrier(states)
         self._needed = ["outcome"]

@@ -1,6 +1,6 @@
 """The interface that every agent meets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import MethodType
 from typing import Protocol, cast, runtime_checkable
 
@@ -9,10 +9,22 @@ from numpy.typing import ArrayLike
 
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.task import Task, TaskSpec
+from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
+from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import Info, Observation
 
 OBSERVED_FIRST = "observe() was called before act(); call it once after each action"
+
+
+def checked_info(info: object) -> Info:
+    """The `info` that `observe` was given, as a dict; an empty one for None."""
+    if type(info) is dict:
+        return info
+    if info is not None and not isinstance(info, Mapping):
+        raise InputError(f"info must be the dict that env.step returned, or None, not {checks.brief(info)}")
+    return dict(info or {})
+
 
 _Method = Callable[..., ArrayLike | None]
 

@@ -11,6 +11,7 @@ from agents.core.port import Port
 from agents.core.task_states import TaskStates
 from seqtask_envs.model.dataset import Dataset
 from seqtask_envs.model.log import Log
+from seqtask_envs.model.log_checks import refuse_hidden_choices
 from seqtask_envs.model.task import Task
 from seqtask_envs.runtime.compiling import kernel
 from seqtask_envs.runtime.linking import Handle, Linked, call
@@ -68,6 +69,8 @@ def replay(states: TaskStates, logs: Sequence[Log], first: int = 0) -> None:
     learner = states.innermost
     if not isinstance(logs[0], Log):
         raise InputError(f"log must be a Log, not {checks.brief(logs[0])}")
+    for log in logs:
+        refuse_hidden_choices(log.checked(), learner.tasks[learner.index])
     # The actions' own streams stay where they are.
     streams = mix(learner.streams) + STRIDE * np.arange(len(logs[0].paired()), dtype=np.uint64)[first:, None]
     teach_logs(learner, logs, streams, first)

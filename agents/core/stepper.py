@@ -1,7 +1,7 @@
 """The driver behind `act` and `observe`: one replicate, one step at a time."""
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from contextvars import ContextVar
 from typing import NamedTuple, Protocol
 
@@ -16,6 +16,7 @@ from agents.core.port import Port
 from agents.core.reading import Lesson, ObservationReader, read_lesson, read_outcome
 from agents.core.replay import refuse_unteachable, replay
 from agents.core.task_states import TaskStates
+from seqtask_envs.model.info_keys import own_entries
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.schedule import phase_index
 from seqtask_envs.model.wrapped_tasks import ResetSteps
@@ -69,8 +70,11 @@ class Stepper:
         self._lock = threading.RLock()
         self._ports: dict[int, tuple[Port, ObservationReader]] = {}
         self._decision: Decision | None = None
-        self._unobserved = 0
-        self._replacements: Counter[tuple[int, int]] = Counter()
+        self._overlaps = False  # whether an unobserved decision was followed by a different one
+        # For each action that `info` has never reported as itself, how often it reported each other one instead
+        self._replacements: defaultdict[int, Counter[int]] = defaultdict(Counter)
+        self._played_as_chosen: set[int] = set()
+        self._info_keys = states.tasks[0].info_keys
         self._reset_steps = ResetSteps("resets" in states.tasks[0].altered)
         self._reads_action = "actions" not in states.tasks[0].altered
         self._checks = [each.algorithm.check_reward for each in states.chain()]
@@ -136,8 +140,10 @@ class Stepper:
             if features is not None:
                 port.decisions.features[:, 0] = features
             action = port.run(port.decide, group)
+            earlier = self._decision
             self._decision = Decision(index, group, features, action, None)
-            self._unobserved += 1
+            if earlier is not None:
+                self._overlaps |= (earlier.group, earlier.action) != (group, action) or features is not None
             return action
 
     def draw(self, observation: Observation, stream: Word) -> tuple[int, Floats | None]:
@@ -230,6 +236,11 @@ class Stepper:
             if decision is None:
                 raise InputError(OBSERVED_FIRST)
             states = self._states
+            whole_info = info
+            if self._info_keys is not None:
+                info = own_entries(info, self._info_keys)
+            if self._overlaps:
+                self._refuse_overlap(decision, info)
             scored_under = coming = decision.task
             if self._has_tasks:
                 scored_under = checks.index(
@@ -241,23 +252,39 @@ class Stepper:
                 self._reset_steps.possible and self._reset_steps.is_one(reward, terminated or truncated, info)
             ):
                 played = info.get("action", decision.action)
-                if type(played) is not int or played != decision.action or self._replacements:
+                if (
+                    type(played) is not int
+                    or played != decision.action
+                    or played not in self._played_as_chosen
+                ):
+                    checks.reward("reward", reward)  # before anything is counted
                     decision = self._as_played(decision, played)
                 if states.meanings[scored_under] == states.meanings[decision.task]:
                     self._learn_from(decision, reward, info)
                 if self.python_base is not None:
                     self.python_base.follow(
-                        decision.action, observation, reward, (terminated, truncated), info
+                        decision.action, observation, reward, (terminated, truncated), whole_info
                     )
-            if self._unobserved > 1 and not ACTIONS_MAY_GO_UNPLAYED.get():
-                self._once.warn(
-                    f"{states.name}.act was called more than once before observe, which credits only the last "
-                    "decision; where decisions overlap, use LiveAgent, or give each outcome to teach"
-                )
             self._decision = None
-            self._unobserved = 0
+            self._overlaps = False
             if coming != states.index:
                 self.set_task(coming)
+
+    def _refuse_overlap(self, decision: Decision, info: Info) -> None:
+        """After several calls of `act`, go on only if `info` shows that the step was the last decision's."""
+        task = self._states.tasks[decision.task]
+        is_confirmed = self._reads_action and np.array_equal(info.get("action"), decision.action)  # type: ignore[arg-type]
+        if is_confirmed and task.n_groups > 1:
+            context = checks.index('info["context"]', info.get("context", 0), task.n_contexts)
+            is_confirmed = "context" in info and task.groups[context] == decision.group
+        if not (is_confirmed or ACTIONS_MAY_GO_UNPLAYED.get()):
+            self._decision = None
+            self._overlaps = False
+            raise InputError(
+                f"{self._states.name}.act was called more than once before observe, so it cannot tell which decision "
+                "earned this reward, and has learnt nothing from it. Where decisions overlap, give each outcome to "
+                "teach, or use LiveAgent; to look at the policy without acting, call probabilities"
+            )
 
     def _as_played(self, decision: Decision, reported: object) -> Decision:
         """`info["action"]` is credited, unless a wrapper is known to rename the actions."""
@@ -265,16 +292,18 @@ class Stepper:
             return decision
         played = checks.index('info["action"]', reported, self._states.tasks[0].n_actions)
         if played == decision.action:
-            self._replacements.clear()
+            self._played_as_chosen.add(played)
             return decision
-        self._replacements[decision.action, played] += 1
-        always = sum(own == decision.action for own, _ in self._replacements) == 1
-        if always and self._replacements[decision.action, played] == _SUSPICIOUS_STREAK:
-            self._once.warn(
-                f'info["action"] keeps reporting another action than the one that {self._states.name} chose, and that '
-                "one is credited; if a wrapper renames the actions, make it a gymnasium.ActionWrapper and build the "
-                "agent from the wrapped env"
-            )
+        if decision.action not in self._played_as_chosen and not ACTIONS_MAY_GO_UNPLAYED.get():
+            others = self._replacements[decision.action]
+            others[played] += 1
+            if len(others) == 1 and others[played] >= _SUSPICIOUS_STREAK:
+                raise InputError(
+                    f"each of the {others[played]} times that {self._states.name} chose action {decision.action}, "
+                    f'info["action"] reported action {played}, so it can learn nothing of its own choice. If a wrapper '
+                    "renames the actions, make it a gymnasium.ActionWrapper and build the agent from the wrapped env; "
+                    "to learn from someone else's actions, use teach"
+                )
         return decision._replace(action=played, probabilities=np.nan)
 
     def _learn_from(self, decision: Decision, reward: float, info: Info) -> None:

@@ -16,6 +16,8 @@ from seqtask_envs.runtime.streams import Purpose
 from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
 
+MAX_NESTING = 8  # the compiler recurses through every level
+
 
 class AgentWrapper(CompiledAgent):
     """An agent whose state has a field `base`. The driver keeps there the base's state for the task in force.
@@ -41,6 +43,8 @@ class AgentWrapper(CompiledAgent):
         else:
             python_base = PythonAgentAdapter(base, _source(base, env))
             inner = python_base._task_states
+        if len(list(inner.chain())) > MAX_NESTING:
+            raise InputError(f"base: at most {MAX_NESTING} agents may go around another, one inside the next")
         seed = seed_of(base) if seed is None else seed
         purpose = Purpose.ACTIONS if python_base is None else Purpose.MIXING
         self._drive(TaskStates(self, inner.tasks, inner.index, seed, inner, purpose), python_base)

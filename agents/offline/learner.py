@@ -7,13 +7,15 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from agents.core.interface import OBSERVED_FIRST
+from agents.core.interface import OBSERVED_FIRST, checked_info
 from agents.fixed import FixedPolicy
+from seqtask_envs.delays import Fixed
 from seqtask_envs.model.dataset import Dataset
 from seqtask_envs.model.log import Log
+from seqtask_envs.model.log_checks import refuse_moving_states
 from seqtask_envs.model.schedule import phase_index
 from seqtask_envs.model.task import Task, TaskSpec
-from seqtask_envs.model.wrapped_tasks import Source, tasks_of
+from seqtask_envs.model.wrapped_tasks import Source, need_own_rewards, tasks_of
 from seqtask_envs.runtime.streams import seed_words
 from seqtask_envs.scoring.feature_tables import probabilities_at
 from seqtask_envs.scoring.policies import Policy, policy_table
@@ -92,7 +94,7 @@ class OfflineLearner(ABC):
                 "forbidden action that was replaced, or in an experiment under another library's wrapper; use "
                 "SampleMeanLearner"
             )
-        if delayed and not self.allows_for_delay:
+        if delayed and not self.allows_for_delay and set(self.task.delay or ()) != {Fixed(0)}:
             cautions.warn(
                 f"{name} credits each late reward to the action of the round in which it arrives, which mixes "
                 "the actions up; LagLearner and BlockLearner allow for the delay"
@@ -130,6 +132,9 @@ class OfflineLearner(ABC):
         """Learn a policy for `task`, by default the one that the learner was built for."""
         later = self.task if task is None else self.task.amend(task)
         data = log if isinstance(log, Dataset) else Dataset.from_log(log, later)
+        if isinstance(log, Log):
+            need_own_rewards(later)
+            refuse_moving_states(log, type(self).__name__, later)
         if task is not None and not isinstance(task, Task):
             later = _with_noise(self.task, later, data.rewards)
         self._learnt, fit = self.solve(data, later)
@@ -191,6 +196,7 @@ class OfflineLearner(ABC):
         if not self._has_acted:
             raise InputError(OBSERVED_FIRST)
         checks.reward("reward", reward)
+        checked_info(info)
 
     def set_task(self, phase: int | str) -> None:
         """A learner has one task."""

@@ -5,19 +5,21 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from agents.sb3 import laws
 from agents.sb3.laws import Memory, Model
+from agents.sb3.tap import StepTap
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.recorder import Recorder
 from seqtask_envs.model.transitions import Sequel
-from seqtask_envs.model.wrapped_tasks import reports_own_observations
+from seqtask_envs.scoring.sb3_models import describe_vec_env, of_env, vec_layers
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.spaces import Observation, is_index
+from seqtask_envs.support.spaces import Observation, Space, context_of, is_index
 
 
 class LogCallback(BaseCallback):
     """Records `model.learn` as a `Log`, with the probabilities at the time of each action.
 
-    Observations are as the model saw them. Actions that are not Discrete have no probabilities.
+    The log has the observations, actions and rewards of the envs inside the model's `VecEnv`, whatever `VecNormalize`,
+    `VecFrameStack` or another `VecEnvWrapper` makes of them. Actions that are not Discrete have no probabilities.
     """
 
     model: Model
@@ -25,23 +27,39 @@ class LogCallback(BaseCallback):
     def __init__(self) -> None:
         super().__init__()
         self._recorders: list[Recorder] = []
+        self._spaces: tuple[Space, Space] | None = None
         self._memory: Memory = ()
+        self._left_at: Observation = None  # the model's pending observations when training last ended
 
     def _on_training_start(self) -> None:
         model = self.model
         if is_index(model.action_space):
             laws.check_model(model)
-        if model.num_timesteps == 0:  # `learn` has reset the envs
-            for recorder in self._recorders:
-                recorder.end_episode()
-        envs = getattr(model.get_env(), "envs", ())
-        unaltered = not getattr(model.get_vec_normalize_env(), "norm_obs", False) and all(
-            map(reports_own_observations, envs)
-        )
+        chain = vec_layers(model)
+        spaces = chain[-1].observation_space, chain[-1].action_space
+        if self._spaces not in (None, spaces):
+            raise InputError(
+                f"this LogCallback has recorded an env with the spaces {self._spaces}; use a new one"
+            )
+        self._spaces = spaces
+        stack = describe_vec_env(chain[-1])
+        for recorder in self._recorders:
+            recorder.follow(stack)
         self._recorders += [
-            Recorder(model.action_space, space=model.observation_space, reads_observation=unaltered)
-            for _ in range(model.n_envs - len(self._recorders))
+            Recorder(spaces[1], stack, spaces[0]) for _ in range(model.n_envs - len(self._recorders))
         ]
+        self._tap = StepTap.on(chain, model._last_obs)
+        self._next_number = self._tap.next_number if model._last_obs is self._left_at else None
+        self._left_at = None
+
+    def _on_training_end(self) -> None:
+        self._left_at = self.model._last_obs
+        self._tap.remove()
+
+    def update_locals(self, locals_: dict[str, object]) -> None:
+        """Take the step now, since another callback may evaluate the model on the same env before `_on_step`."""
+        super().update_locals(locals_)
+        self._step = self._tap.last
 
     def _on_rollout_start(self) -> None:
         if laws.is_recurrent(self.model):
@@ -58,22 +76,33 @@ class LogCallback(BaseCallback):
         return law
 
     def _on_step(self) -> bool:
-        model = self.model
-        step = self.locals
-        probabilities = self._probabilities() if is_index(model.action_space) else None
-        actions = step.get("clipped_actions", step["actions"])
-        for env, (recorder, info) in enumerate(zip(self._recorders, step["infos"], strict=False)):
-            observation = _of_env(model._last_obs, env)
-            sequel = Sequel(_of_env(step["new_obs"], env), terminated=False, truncated=False)
-            if step["dones"][env]:
+        step = self._step
+        assert step is not None
+        assert self._spaces is not None
+        probabilities = None
+        if is_index(self._spaces[1]):
+            if not np.array_equal(step.actions, self.locals.get("clipped_actions", self.locals["actions"])):
+                raise InputError(
+                    "a VecEnvWrapper changes the model's actions, so the probabilities of those played are unknown; "
+                    "change them with a gymnasium.ActionWrapper around each env instead"
+                )
+            probabilities = self._probabilities()
+        if step.number != self._next_number:  # the envs were reset or replaced
+            for recorder in self._recorders:
+                recorder.end_episode()
+        self._next_number = step.number + 1
+        for env, (recorder, info) in enumerate(zip(self._recorders, step.infos, strict=False)):
+            observation = of_env(step.observations, env)
+            sequel = Sequel(of_env(step.following, env), terminated=False, truncated=False)
+            if step.dones[env]:
                 truncated = info.get("TimeLimit.truncated", False)
                 sequel = Sequel(
                     info.get("terminal_observation", sequel.observation), not truncated, truncated
                 )
-            context = int(observation) if is_index(model.observation_space) else 0
+            context = context_of(self._spaces[0], observation)
             law = None if probabilities is None else probabilities[env]
-            recorder.add(context, actions[env], law, float(step["rewards"][env]), info, observation, sequel)
-            if step["dones"][env]:
+            recorder.add(context, step.actions[env], law, float(step.rewards[env]), info, observation, sequel)
+            if step.dones[env]:
                 recorder.end_episode()
         return True
 
@@ -83,7 +112,3 @@ class LogCallback(BaseCallback):
         if not self._recorders:
             raise InputError("the log is empty: pass this callback to model.learn first")
         return Log.join([recorder.log() for recorder in self._recorders])
-
-
-def _of_env(batch: Observation, env: int) -> Observation:
-    return {key: values[env] for key, values in batch.items()} if isinstance(batch, dict) else batch[env]

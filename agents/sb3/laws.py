@@ -1,13 +1,14 @@
 """The law of a model's next action, for the algorithms of Stable-Baselines3 and sb3-contrib."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from seqtask_envs.scoring.sb3_models import ModelInputs
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats
 from seqtask_envs.support.checks import InputError
@@ -36,15 +37,6 @@ def is_recurrent(model: Model) -> bool:
     return hasattr(model.policy, "lstm_actor")
 
 
-def batched(observations: Sequence[Observation] | Observation) -> Observation:
-    """A list of observations, or a batch, as the array or the dict of arrays that a policy takes."""
-    if isinstance(observations, Mapping):
-        return dict(observations)
-    if isinstance(observations[0], Mapping):
-        return {key: np.array([each[key] for each in observations]) for key in observations[0]}
-    return np.asarray(observations)
-
-
 @contextlib.contextmanager
 def evaluating(model: Model) -> Iterator[None]:
     """Dropout and batch normalisation as they are when the model acts."""
@@ -65,6 +57,7 @@ def action_probabilities(
     """`[observation][action]`: the law of the model's action now. For DQN it is ε-greedy, as in training.
 
     Args:
+        observations: As the env inside the model's `VecEnv` gives them. `VecNormalize` is applied here.
         masks: For MaskablePPO, the allowed actions `[observation][action]`.
     """
     check_model(model)
@@ -72,7 +65,14 @@ def action_probabilities(
         raise InputError(
             "a recurrent model's action depends on its memory, so use SB3Agent(model), which keeps that"
         )
-    tensor = model.policy.obs_to_tensor(batched(observations))[0]
+    return input_probabilities(model, ModelInputs(model).convert(observations)[0], deterministic, masks)
+
+
+def input_probabilities(
+    model: Model, inputs: Observation, deterministic: bool = False, masks: Bools | None = None
+) -> Floats:
+    """`action_probabilities` for a batch that has been through the wrappers of the model's env already."""
+    tensor = model.policy.obs_to_tensor(inputs)[0]
     with evaluating(model):
         if not is_value_based(model):
             keywords = {} if masks is None else {"action_masks": masks}
@@ -84,13 +84,13 @@ def action_probabilities(
 
 def recurrent_probabilities(
     model: Model,
-    observations: Sequence[Observation],
+    inputs: Observation,
     memory: Memory,
     opening: Bools,
     deterministic: bool = False,
 ) -> tuple[Floats, Memory]:
-    """The law, and the memory after these observations. `opening` marks those that begin an episode."""
-    tensor = model.policy.obs_to_tensor(batched(observations))[0]
+    """The law, and the memory after this batch of inputs. `opening` marks those that begin an episode."""
+    tensor = model.policy.obs_to_tensor(inputs)[0]
     starts = torch.as_tensor(opening, dtype=torch.float32, device=model.device)
     with evaluating(model):
         law, after = model.policy.get_distribution(tensor, memory, starts)
@@ -98,10 +98,10 @@ def recurrent_probabilities(
 
 
 def training_probabilities(
-    model: Model, observations: Sequence[Observation], steps: int, masks: Bools | None = None
+    model: Model, inputs: Observation, steps: int, masks: Bools | None = None
 ) -> Floats:
     """After `steps` steps of training. DQN acts uniformly until it starts to learn."""
-    law = action_probabilities(model, observations, masks=masks)
+    law = input_probabilities(model, inputs, masks=masks)
     return np.full_like(law, 1 / law.shape[1]) if steps < getattr(model, "learning_starts", 0) else law
 
 

@@ -3,6 +3,7 @@
 import io
 
 import stable_baselines3 as sb3
+from gymnasium import spaces
 
 from agents.sb3.agent import SB3Agent
 from agents.sb3.laws import Model
@@ -29,6 +30,7 @@ def from_table(
     path: str | bytes | None,
     settings: Table | None,
     deterministic: bool,
+    total_timesteps: int,
     seed: int | None,
 ) -> SB3Agent:
     """The saved model at `path`, or in those bytes, frozen; or a new one with `settings`, which learns as it goes."""
@@ -36,17 +38,26 @@ def from_table(
     if path is not None:
         if settings is not None:
             raise InputError("settings is for a new model; it cannot go with path")
-        return SB3Agent(_load(algorithm, path, task), deterministic, seed)
+        model = _load(algorithm, path, task)
+        try:
+            return SB3Agent(model, deterministic, seed)
+        except InputError as error:
+            raise InputError(
+                f"path: {error}. In an experiment, do that in a function of the task that returns SB3Agent(model), "
+                'and give it as kind = "module:function"'
+            ) from None
     if not isinstance(settings or {}, dict):
         raise InputError(f"settings must be a table of {algorithm}'s keywords, not {checks.brief(settings)}")
+    if "seed" in (settings or {}):
+        raise InputError("settings.seed: each replicate seeds its model; set the experiment's seed instead")
     keywords = {"device": "cpu", **(settings or {}), "seed": seed}
     if isinstance(keywords.get("train_freq"), list):  # a file has no tuples
         keywords["train_freq"] = tuple(keywords["train_freq"])
-    policy = keywords.pop("policy", "MlpPolicy")
+    policy = keywords.pop(
+        "policy", "MultiInputPolicy" if isinstance(task.observation_space, spaces.Dict) else "MlpPolicy"
+    )
     model = checks.call("settings", _ALGORITHMS[algorithm], policy, _Spaces(task), **keywords)
-    agent = SB3Agent(model, deterministic, seed, learn=True, total_timesteps=task.horizon or 100_000)
-    agent.credits_reported_action = "actions" not in task.altered
-    return agent
+    return SB3Agent(model, deterministic, seed, learn=True, total_timesteps=total_timesteps)
 
 
 def _load(algorithm: str, path: str | bytes, task: Task) -> Model:

@@ -6,12 +6,14 @@ import numpy as np
 import torch
 from stable_baselines3.common.logger import Logger
 
-from agents.sb3.laws import Model, batched, evaluating
+from agents.sb3.laws import Model, evaluating
 from seqtask_envs.support.spaces import Observation
 
 
 class Transition(NamedTuple):
-    observation: Observation
+    """One step. `inputs` and `following` are batches of one, as the model takes them."""
+
+    inputs: Observation
     action: int
     reward: float
     following: Observation
@@ -33,13 +35,23 @@ class Trainer:
     def __init__(self, model: Model, total_timesteps: int) -> None:
         self._model = model
         self._total = model.num_timesteps + total_timesteps
-        model.set_logger(Logger(None, []))
 
     def add(self, step: Transition) -> bool:
+        """Train on a step. The model's own logger, if it has one yet, is set aside meanwhile."""
         model = self._model
         model.num_timesteps += 1
         model._update_current_progress_remaining(min(model.num_timesteps, self._total), self._total)
-        return False
+        own = getattr(model, "_logger", None)
+        model._logger = Logger(None, [])
+        try:
+            return self._train(step)
+        finally:
+            del model._logger
+            if own is not None:
+                model._logger = own
+
+    def _train(self, step: Transition) -> bool:
+        raise NotImplementedError
 
 
 class ReplayTrainer(Trainer):
@@ -48,12 +60,11 @@ class ReplayTrainer(Trainer):
     _steps = 0  # since the last training
     _episodes = 0
 
-    def add(self, step: Transition) -> bool:
-        super().add(step)
+    def _train(self, step: Transition) -> bool:
         model = self._model
         model.replay_buffer.add(
-            batched([step.observation]),
-            batched([step.following]),
+            step.inputs,
+            step.following,
             np.array([step.action]),
             np.array([step.reward]),
             np.array([step.ended]),
@@ -77,21 +88,22 @@ class RolloutTrainer(Trainer):
     def __init__(self, model: Model, total_timesteps: int) -> None:
         super().__init__(model, total_timesteps)
         self._opening = True
-        model.rollout_buffer.reset()  # earlier training leaves it full
+        model.rollout_buffer.reset()
 
-    def add(self, step: Transition) -> bool:
-        super().add(step)
+    def _train(self, step: Transition) -> bool:
         model = self._model
         policy = model.policy
         buffer = model.rollout_buffer
-        seen = batched([step.observation])
+        if buffer.full:  # `model.learn` leaves it so
+            buffer.reset()
+        seen = step.inputs
         action = np.array([step.action])
         reward = step.reward
         with evaluating(model):
             taken = torch.as_tensor(action, device=model.device)
             value, log_probability, _ = policy.evaluate_actions(policy.obs_to_tensor(seen)[0], taken)
             if step.cut_short or buffer.pos + 1 == buffer.buffer_size:
-                later = policy.predict_values(policy.obs_to_tensor(batched([step.following]))[0])
+                later = policy.predict_values(policy.obs_to_tensor(step.following)[0])
             if step.cut_short:
                 reward += model.gamma * later.item()
         buffer.add(seen, action, np.array([reward]), np.array([self._opening]), value, log_probability)

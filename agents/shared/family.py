@@ -8,7 +8,6 @@ from agents.core.driven_agent import tasks_known_to
 from agents.core.elementary import log
 from seqtask_envs.model.task import Task
 from seqtask_envs.runtime.compiling import kernel
-from seqtask_envs.support import cautions
 from seqtask_envs.support.checks import InputError
 
 _EDGE = 1e-12
@@ -22,9 +21,9 @@ class Family(NamedTuple):
 
 def family_of(task: Task) -> Family:
     if "rewards" in task.altered and task.sigma is not None:
-        cautions.warn(
-            f"a wrapper changes the rewards, and this agent still takes their noise to be sigma = {task.sigma:g}; "
-            "if that has changed, build it from a Task with the right sigma"
+        raise InputError(
+            f"a wrapper changes the rewards, so their noise is no longer the env's sigma = {task.sigma:g}, which this "
+            "agent's formula needs; take that wrapper off, or build the agent from a Task with the right sigma"
         )
     low, high = task.reward_range
     return Family(task.sigma or 0.0, low, high - low or 1.0)

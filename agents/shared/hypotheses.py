@@ -88,21 +88,19 @@ def count_arrivals(belief: Belief, lane: int) -> float:
     return total
 
 
-def class_of(name: str, task: Task, models: ModelClass | ArrayLike | None) -> ModelClass:
-    """The given model class, or else the task's."""
+def class_of(
+    name: str, task: Task, models: ModelClass | ArrayLike | None, mixes_contexts: bool
+) -> ModelClass:
+    """The given model class, or else the task's. An agent that `mixes_contexts` needs their probabilities too."""
     if models is None:
-        need_unaltered(task, f"{name} knows the model class", "actions", "observations")
-        if "rewards" in task.altered:
-            cautions.warn(
-                f"a wrapper changes the rewards, and {name} still tests them against the env's own models"
-            )
+        need_unaltered(task, f"{name} knows the model class", "actions", "observations", "rewards")
         models = task.models
     if models is None:
         raise InputError(f"{name} needs a finite model class: use an env that has one, or pass models=...")
     if not isinstance(models, ModelClass):
         noise = "gaussian" if task.sigma else "bernoulli"
         transitions = None if task.models is None else task.models.transitions
-        weights = _group_weights(name, task) if checks.rank(models) == 3 else None
+        weights = _group_weights(name, task) if mixes_contexts and checks.rank(models) == 3 else None
         models = ModelClass(models, weights, noise, task.sigma or 0.5, None, transitions)
     if models.means.shape[1:] != (task.n_groups, task.n_actions):
         raise InputError(
@@ -117,8 +115,9 @@ def _group_weights(name: str, task: Task) -> Floats | None:
     if weights is not None and "observations" not in task.altered:
         return sum_groups(weights[:, None], task.groups)[:, 0] if weights.size == task.n_contexts else weights
     if task.n_groups > 1:
-        cautions.warn(
-            f"{name} takes the contexts to be equally likely; if they are not, pass a ModelClass with weights"
+        raise InputError(
+            f"{name} needs to know how often each context comes, since an anonymous reward is a mixture over them; "
+            "pass models=seqtask_envs.ModelClass(means, context_weights)"
         )
     return None
 
@@ -142,7 +141,7 @@ class HypothesisAgent(CompiledAgent):
     ) -> None:
         name = type(self).__name__
         tasks = tasks_of(env)[0]
-        self._models = class_of(name, tasks[0], models)
+        self._models = class_of(name, tasks[0], models, mixes_contexts=True)
         if not all(task.allowed.all() and task.same_reward_and_groups(tasks[0]) for task in tasks):
             raise InputError(f"{name} needs every action allowed, and one reward and policy class throughout")
         self._first = None if start is None else checks.index("start", start, len(self._models))

@@ -42,7 +42,11 @@ class Moments(NamedTuple):
 
 
 class LagFit(NamedTuple):
-    """The past is a ring of the latest rounds, indexed by the round modulo its length. Rounds count from 1."""
+    """The history of each lane, with a row for each round from 1, and what has been fitted to it.
+
+    After `halve`, a row stands for several rounds and is treated as one. It has their mean feature, and the total of
+    what arrived in them; or, where only sums are seen, the mean of that.
+    """
 
     counted: bool  # whether each arrival is seen
     prefixes: Floats  # [lane][round][d]: the sums of the features so far
@@ -65,7 +69,7 @@ class LagFit(NamedTuple):
 
 
 def start_lag_fit(lanes: int, dimension: int, memory: int, counted: bool) -> LagFit:
-    """A refit needs all its rounds to be among the `memory` latest."""
+    """An empty fit whose history has room for `memory` rows."""
     most = memory.bit_length() + 3
 
     def moments() -> Moments:
@@ -93,10 +97,16 @@ def start_lag_fit(lanes: int, dimension: int, memory: int, counted: bool) -> Lag
 
 
 @kernel
-def slot(fit: LagFit, now: int) -> int:
-    """Where a round lies in the ring."""
-    length = fit.prefixes.shape[1]
-    return now if now < length else now % length
+def halve(fit: LagFit, lane: int) -> None:
+    """Merge each two rows of a full history into one, which frees its second half. Fit the lags again afterwards."""
+    share = 1.0 if fit.counted else 0.5
+    for row in range(1, fit.prefixes.shape[1] // 2 + 1):
+        for entry in range(fit.theta.size):
+            fit.prefixes[lane, row, entry] = fit.prefixes[lane, 2 * row, entry] / 2
+        for field in range(2):
+            pair = fit.arrived[lane, 2 * row - 1, field] + fit.arrived[lane, 2 * row, field]
+            fit.arrived[lane, row, field] = share * pair
+    fit.first[lane] = (fit.first[lane] + 1) // 2
 
 
 @kernel
@@ -110,8 +120,8 @@ def _rounds_in(fit: LagFit, lane: int, place: int, now: int) -> tuple[int, int, 
 @kernel
 def absorb(fit: LagFit, lane: int, now: int) -> None:
     """Add a round to V and b, under the present weights."""
-    total = fit.arrived[lane, slot(fit, now), 0]
-    count = fit.arrived[lane, slot(fit, now), 1]
+    total = fit.arrived[lane, now, 0]
+    count = fit.arrived[lane, now, 1]
     if fit.counted and count == 0:
         return
     mixed = fit.mixed
@@ -125,8 +135,8 @@ def absorb(fit: LagFit, lane: int, now: int) -> None:
             share = weight / length
             mass += weight
             present += share * (last - before)
-            earlier = fit.prefixes[lane, slot(fit, before)]
-            later = fit.prefixes[lane, slot(fit, last)]
+            earlier = fit.prefixes[lane, before]
+            later = fit.prefixes[lane, last]
             for entry in range(mixed.size):
                 mixed[entry] += share * (later[entry] - earlier[entry])
     if present <= _LEAST_PRESENT * mass:

@@ -38,6 +38,11 @@ class DelayModel:
     def instant(self) -> bool:
         return set(self.true) == {Fixed(0)}
 
+    @property
+    def holds_back(self) -> bool:
+        """Whether some reward can arrive later than the step that earned it. One that is lost does not count."""
+        return any(law.survival(np.zeros(1))[0] - law.never > 1e-12 for law in set(self.true))
+
     def in_flight(self, rounds: int) -> float:
         """The most rewards that one lane can expect in flight: Σ P(k < delay < ∞) over the rounds k, from above."""
         steps = np.unique(np.append(np.geomspace(1, rounds, 200).round(), 0))

@@ -12,6 +12,7 @@ from seqtask_envs.support.arrays import Bools, Floats, Ints, Numbers
 from seqtask_envs.support.checks import InputError
 
 UNLOGGED = -1
+_ROUNDING = 0.005  # of a probability that was written with two decimals
 TRANSITIONS = ("observations", "next_observations", "terminated", "truncated")
 
 
@@ -31,8 +32,8 @@ class Log:
         arrival_steps: Under delay, the step at which each row of `outcomes` arrived; otherwise None.
         origins: Where late rewards are attributed, the step that earned each row of `outcomes`, or −1 if that step is
             not in the log; otherwise None.
-        observations: The ones acted on, with any columns that the policy class hid. A Dict or a Tuple is flattened.
-            This and the next three are None if they were not recorded.
+        observations: The ones acted on, with any columns that the policy class hid. A Dict or a Tuple is flattened,
+            without its members of no fixed size. This and the next three are None if they were not recorded.
         next_observations: Those that followed.
         terminated: Whether the step ended its episode.
         truncated: Whether the episode was cut off after the step.
@@ -118,6 +119,12 @@ class Log:
         checks.refuse_cells("log.probabilities", table, (table < 0) | (table > 1 + 1e-6), "not in [0, 1]")
         if (self.actions >= table.shape[1]).any():
             raise InputError(f"log.probabilities needs a column for each action up to {self.actions.max()}")
+        off = misses_one(table)
+        if off.any():
+            raise InputError(
+                f"log.probabilities[{off.argmax()}] sums to {np.nansum(table[off.argmax()]):g}, and a row must sum to "
+                "1; give NaN for a probability that is not known"
+            )
         taken = self.propensities
         checks.refuse_cells("log.propensities", taken, taken == 0, "an action that was taken had some chance")
 
@@ -170,6 +177,14 @@ class Log:
         if not self.has_indexed_actions:
             return np.full(len(self), np.nan)
         return self.probabilities[np.arange(len(self)), self.actions]
+
+
+def misses_one(probabilities: Floats) -> Bools:
+    """The rows whose probabilities cannot sum to 1, even allowing for rounding and for those that are NaN."""
+    slack = min(_ROUNDING * probabilities.shape[1], 0.1)
+    return np.asarray(
+        (probabilities.sum(axis=1) < 1 - slack) | (np.nansum(probabilities, axis=1) > 1 + slack)
+    )
 
 
 def _numbers(name: str, values: ArrayLike, rank: int) -> Floats:

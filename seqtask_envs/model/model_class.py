@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -71,8 +72,13 @@ class ModelClass(Sealable):
         self.decisions, self.decision_of = np.unique(np.where(visited, best, 0), axis=0, return_inverse=True)
         self.decision_of = self.decision_of.ravel()  # NumPy 2.0.0 gives it a second axis
         checks.size("models × decisions × bins", len(self) * len(self.decisions) * (self.edges.size + 1))
-        if noise == "gaussian":
-            checks.size("models × trajectories", len(self) * states**self.stages)
+        if noise == "gaussian" and len(self) * states**self.stages > checks.MAX_CELLS:
+            most = int(math.log(checks.MAX_CELLS / len(self), states) + 1e-9)
+            raise InputError(
+                f"with Gaussian noise, each model's returns are worked out over every path of {self.stages} stages "
+                f"through {states} states, which is too many for {len(self):,} models. Use at most {most} stages, or "
+                'noise="bernoulli"; or leave thetas out and give the true θ as truth, so that there is no model class'
+            )
         self._seal()
 
     def __len__(self) -> int:

@@ -4,6 +4,7 @@ import numpy as np
 
 from seqtask_envs.delays.delay_model import DelayModel
 from seqtask_envs.model.columns import Columns
+from seqtask_envs.model.info_keys import DELAY_KEYS
 from seqtask_envs.model.problem import Problem
 from seqtask_envs.model.task import Task, TaskSpec
 from seqtask_envs.model.trees import check_search, width_of
@@ -56,4 +57,8 @@ def under_delay(tasks: tuple[Task, ...], delay: DelayModel | None) -> tuple[Task
     """The tasks with the stated delay model added, and never the true one."""
     if delay is None:
         return tasks
-    return tuple(task.replace(delay=delay.stated, feedback=delay.mode).sealed() for task in tasks)
+    keys = tasks[0].info_keys
+    keys = None if keys is None else keys | DELAY_KEYS
+    return tuple(
+        task.replace(delay=delay.stated, feedback=delay.mode, info_keys=keys).sealed() for task in tasks
+    )

@@ -6,11 +6,11 @@ from array import array
 import numpy as np
 from numpy.typing import ArrayLike
 
+from seqtask_envs.model.info_keys import OWN_ENV, InfoReader, Stack
 from seqtask_envs.model.log import UNLOGGED, Log
-from seqtask_envs.model.transitions import Sequel, Transitions, as_array, can_keep, stacked
+from seqtask_envs.model.transitions import Sequel, Transitions, as_array, kept_part, stacked
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats, Numbers
-from seqtask_envs.support.cautions import Once
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import (
     WHOLE_OBSERVATION,
@@ -24,32 +24,24 @@ from seqtask_envs.support.spaces import (
 
 
 class Recorder:
-    """
+    """Builds a `Log` from one env's steps.
+
     Args:
         actions: How many there are, or their space.
-        reads_action: Whether `info["action"]` is the action played, in the caller's terms.
+        stack: The env and wrappers that the steps come from, which says what may be read from their `info`.
         space: Of the observations, if those are to be kept.
-        reads_observation: Whether a whole observation in `info` is in the terms of that space.
     """
 
-    def __init__(
-        self,
-        actions: int | Space,
-        reads_action: bool = True,
-        space: Space | None = None,
-        reads_observation: bool = True,
-    ) -> None:
+    def __init__(self, actions: int | Space, stack: Stack = OWN_ENV, space: Space | None = None) -> None:
         self._n_actions = actions if isinstance(actions, int) else index_count(actions)
         self._action_space = None if isinstance(actions, int) or self._n_actions else actions
-        if self._action_space is not None and not can_keep(self._action_space):
+        if self._action_space is not None and kept_part(self._action_space) != self._action_space:
             raise InputError(f"a log cannot keep the actions of {actions}")
         self._other_actions: list[Numbers] = []
-        self._reads_action = reads_action
-        self._transitions = Transitions(space) if space is not None and can_keep(space) else None
-        self._whole_shape = space.shape if space is not None and reads_observation else None
+        self._transitions = None if space is None or kept_part(space) is None else Transitions(space)
+        self.follow(stack)
         self._n_outcomes = 0
         self._episode = 0
-        self._once = Once()
         self._delayed = False
         self._indices = array("q")  # each step's context, action, task and episode
         self._arrival_steps = array("q")
@@ -60,6 +52,16 @@ class Recorder:
         self._probabilities = array("d")
         self._outcomes = array("d")
         self._rewards = array("d")
+
+    def follow(self, stack: Stack) -> None:
+        """Take the coming steps from this env and its wrappers."""
+        if self._transitions is not None and stack.hides_columns and WHOLE_OBSERVATION not in stack.keys:
+            raise InputError(
+                "a task hides columns of the observations, and a wrapper then changes them, so the log could not hold "
+                "the hidden columns for a later task. Record inside that wrapper, or change the features "
+                "before you make the env"
+            )
+        self._info = InfoReader(stack, "the log")
 
     def add(
         self,
@@ -75,28 +77,22 @@ class Recorder:
 
         A reward that is a vector is the outcome, and is no reward until a task scores it.
         """
+        info = self._info.read(info)
         rewards = [reward] if type(reward) is float else np.ravel(reward).tolist()
         outcomes = _outcomes(rewards, info)
         played = action
         if self._action_space is not None:
             kept = as_array(self._action_space, action, "the action")
             played = 0
-        elif self._reads_action:
-            played = checks.index('info["action"]', info.get("action", action), self._n_actions)
+        elif "action" in info:
+            played = checks.index('info["action"]', info["action"], self._n_actions)
         chances = [math.nan] * self._n_actions
         if probabilities is not None and played == action:
             chances = list(probabilities)
         self._check(chances, outcomes)
         indices = _index(info.get("context"), context), played, _index(info.get("task"), 0), self._episode
         if self._transitions is not None:
-            whole = info.get(WHOLE_OBSERVATION)
-            fits = whole is not None and np.shape(whole) == self._whole_shape
-            if whole is not None and not fits:
-                self._once.warn(
-                    "a wrapper changes the observations, so the log has them as the agent saw them, without any "
-                    "columns that the task hid; change the features before you make the env"
-                )
-            self._transitions.add(whole if fits else observation, sequel)
+            self._transitions.add(info.get(WHOLE_OBSERVATION, observation), sequel)
         if self._action_space is not None:
             self._other_actions.append(kept)
         for outcome in outcomes:
@@ -166,7 +162,7 @@ def _outcomes(rewards: list[float], info: Info) -> list[list[float]]:
 
 
 def _index(value: object, default: int) -> int:
-    """Another suite's env may mean something else by the same key of `info`."""
+    """A context or a task's index, unless a wrapper or the caller has put something else under its key."""
     if type(value) is int:
         return value
     if not isinstance(value, int | float | np.integer | np.floating | np.ndarray) or np.ndim(value):

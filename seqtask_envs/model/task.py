@@ -23,7 +23,16 @@ RewardFunction = Callable[[Floats], float]
 TaskSpec = Mapping[str, object]
 
 SPEC_KEYS = ("reward", "policy_class", "actions", *COLUMN_KEYS)
-_OPTIONAL = ("sigma", "horizon", "deploy_horizon", "models", "features", "delay", "context_weights")
+_OPTIONAL = (
+    "sigma",
+    "horizon",
+    "deploy_horizon",
+    "models",
+    "features",
+    "delay",
+    "context_weights",
+    "info_keys",
+)
 _SINGLE = (*_OPTIONAL, "reward", "reward_range", "feedback", "observation_space", "following", "altered")
 _JOINT = ("policy_class", "groups", "n_groups", "actions", "allowed", *COLUMN_KEYS)
 _SIZES = ("n_actions", "n_contexts", "action_space")
@@ -52,6 +61,7 @@ class Task(Sealable):
         allowed: Flags `[group][action]`.
         following: The tasks that come after this one, if it stands for an env.
         altered: What another library's wrappers change between the env and the agent; see `wrapped_tasks`.
+        info_keys: On another library's env, the keys of `info` that seqtask's wrappers write. None stands for all.
     """
 
     n_actions: int
@@ -72,6 +82,7 @@ class Task(Sealable):
     action_space: Space
     following: tuple["Task", ...]
     altered: frozenset[str]
+    info_keys: frozenset[str] | None
 
     _instead = "give the env its tasks when you make it, or use task.replace(...) for a changed copy"
 
@@ -113,6 +124,7 @@ class Task(Sealable):
             observation_space=Discrete(n_contexts),
             following=(),
             altered=(),
+            info_keys=None,
         )
 
     def _update(self, **fields: object) -> None:

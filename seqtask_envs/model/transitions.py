@@ -19,11 +19,46 @@ class Sequel(NamedTuple):
     truncated: bool
 
 
-def can_keep(space: Space) -> bool:
-    """Whether its elements are all arrays of one shape, or can be flattened to such."""
-    return space.shape is not None or (
-        isinstance(space, gym.spaces.Dict | gym.spaces.Tuple) and space.is_np_flattenable
+def kept_part(space: Space) -> Space | None:
+    """The part of a space that a log can hold, or None if there is none.
+
+    That is any space of arrays with one shape. Of a `Dict` or a `Tuple` it is the members of a fixed size, and so not
+    a graph, a sequence or MiniGrid's mission.
+    """
+    if space.shape is not None:
+        return space
+    if isinstance(space, gym.spaces.Dict):
+        named = [(name, part) for name, member in space.items() if (part := _kept_member(member)) is not None]
+        return gym.spaces.Dict(named) if named else None
+    if isinstance(space, gym.spaces.Tuple):
+        parts = [part for member in space if (part := _kept_member(member)) is not None]
+        return gym.spaces.Tuple(parts) if parts else None
+    return None
+
+
+def _kept_member(space: Space) -> Space | None:
+    return (
+        space
+        if isinstance(space, gym.spaces.Text | gym.spaces.OneOf) and space.is_np_flattenable
+        else kept_part(space)
     )
+
+
+def _kept_element(space: Space, element: Observation) -> Observation:
+    """The element without the members that `kept_part` leaves out."""
+    if isinstance(space, gym.spaces.Dict):
+        members = ((name, member, element[name]) for name, member in space.items())
+        return {
+            name: _kept_element(member, part)
+            for name, member, part in members
+            if _kept_member(member) is not None
+        }
+    if isinstance(space, gym.spaces.Tuple):
+        pairs = zip(space, element, strict=True)
+        return tuple(
+            _kept_element(member, part) for member, part in pairs if _kept_member(member) is not None
+        )
+    return element
 
 
 def as_array(space: Space, element: Observation, field: str) -> Numbers:
@@ -48,7 +83,10 @@ class Transitions:
     """Within an episode a step's next observation is the following step's own, so that is kept once."""
 
     def __init__(self, space: Space) -> None:
-        self._space = space
+        kept = kept_part(space)
+        assert kept is not None
+        self._space = kept
+        self._whole_space = None if kept == space else space
         self._observations: list[Numbers] = []
         self._following: list[Numbers] = []
         self._ends: list[tuple[bool, bool]] = []
@@ -56,15 +94,20 @@ class Transitions:
 
     def add(self, observation: Observation, sequel: Sequel | None) -> None:
         """Give a `sequel` with every step, or with none."""
-        seen = as_array(self._space, observation, "the observation")
+        seen = self._as_array(observation)
         if sequel is not None:
-            following = as_array(self._space, sequel.observation, "the observation")
+            following = self._as_array(sequel.observation)
             if self._continues:
                 self._following[-1] = seen
             self._following.append(following)
             self._ends.append((bool(sequel.terminated), bool(sequel.truncated)))
             self._continues = not (sequel.terminated or sequel.truncated)
         self._observations.append(seen)
+
+    def _as_array(self, observation: Observation) -> Numbers:
+        if self._whole_space is not None:
+            observation = _kept_element(self._whole_space, observation)
+        return as_array(self._space, observation, "the observation")
 
     def end_episode(self) -> None:
         self._continues = False

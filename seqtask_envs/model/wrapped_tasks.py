@@ -2,58 +2,26 @@
 
 Other libraries' wrappers may change actions, observations or rewards and leave `info` as it was. A task's
 `altered` records which: `"actions"`, `"observations"`, `"rewards"`, and `"origins"` if the origins of attributed
-rewards are then in other terms than the agent's. It has `"resets"` if the step after an episode only resets the env.
+rewards are then in other terms than the agent's. It has `"resets"` if the step after an episode only resets the env,
+and `"hidden columns"` if the task hides columns of observations that a wrapper then changes.
 """
-
-from collections.abc import Iterator
 
 import gymnasium as gym
 
 from seqtask_envs.model.columns import Columns
+from seqtask_envs.model.info_keys import ALL_KEYS, Stack
+from seqtask_envs.model.stacks import as_changed, changes_of, layers
 from seqtask_envs.model.task import Task
 from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.probing import keeps_indices
 from seqtask_envs.support.spaces import Discrete, Env, Info, VectorEnv, index_count
 
 Source = Task | Env
-
-_ACTION_WRAPPERS = (gym.ActionWrapper, gym.vector.VectorActionWrapper)
-_REWARD_WRAPPERS = (gym.RewardWrapper, gym.wrappers.NormalizeReward, gym.wrappers.MaxAndSkipObservation)
-
-
-def layers(env: Env | VectorEnv) -> Iterator[Env | VectorEnv]:
-    """The env and all that it wraps, outermost first."""
-    yield env
-    if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-        yield from layers(env.env)
 
 
 def _stated_tasks(layer: Env | VectorEnv) -> tuple[Task, ...]:
     tasks = getattr(layer, "tasks", None)
     return tasks if isinstance(tasks, tuple) and all(isinstance(task, Task) for task in tasks) else ()
-
-
-def renames_actions(layer: Env | VectorEnv) -> bool:
-    """A sticky action is another action under its own name, which `info["action"]` reports truly."""
-    if isinstance(layer, gym.wrappers.StickyAction):
-        return False
-    return isinstance(layer, _ACTION_WRAPPERS) and not keeps_indices(layer)
-
-
-def reports_own_actions(env: Env | VectorEnv) -> bool:
-    """Whether `info["action"]`, if there is one, is in the terms of this env's action space."""
-    return not any(map(renames_actions, layers(env)))
-
-
-def reports_own_observations(env: Env | VectorEnv) -> bool:
-    """Whether a whole observation in `info`, if there is one, is in the terms of this env's observations."""
-    for layer in layers(env):
-        if isinstance(layer, gym.Wrapper) and "observations" in _changes(layer):
-            return False
-        if isinstance(layer, gym.vector.VectorObservationWrapper):
-            return False
-    return True
 
 
 def resets_in_steps(env: Env) -> bool:
@@ -67,7 +35,8 @@ def task_from_spaces(env: Env) -> Task:
         raise InputError(f"the env's action space must be Discrete from 0, not {env.action_space}")
     space = env.observation_space
     task = Task(n_actions, int(space.n) if isinstance(space, Discrete) else 1)
-    return task.replace(observation_space=space, altered=["resets"] if resets_in_steps(env) else []).sealed()
+    altered = ["resets"] if resets_in_steps(env) else []
+    return task.replace(observation_space=space, altered=altered, info_keys=frozenset()).sealed()
 
 
 def tasks_of(source: Source) -> tuple[tuple[Task, ...], int]:
@@ -76,34 +45,14 @@ def tasks_of(source: Source) -> tuple[tuple[Task, ...], int]:
         return (source.sealed(), *source.following), 0
     if not isinstance(source, gym.Env):
         raise InputError(f"an agent is built from a Gymnasium env or a Task, not {checks.brief(source)}")
-    index = source.get_wrapper_attr("task_index") if source.has_wrapper_attr("task_index") else 0
     outside: list[Env | VectorEnv] = []
     for layer in layers(source):
         if tasks := _stated_tasks(layer):
-            changes = {change for wrapper in outside for change in _changes(wrapper)}
+            changes = {change for wrapper in outside for change in changes_of(wrapper)}
+            index = layer.get_wrapper_attr("task_index") if len(tasks) > 1 else 0  # type: ignore[union-attr]
             return tuple(_seen_through(task, changes, source) for task in tasks), index
         outside.append(layer)
     return (task_from_spaces(source),), 0
-
-
-def _changes(wrapper: Env | VectorEnv) -> Iterator[str]:
-    assert isinstance(wrapper, gym.Wrapper)
-    if isinstance(wrapper, gym.wrappers.DtypeObservation):  # the same numbers
-        return
-    if (
-        isinstance(wrapper, gym.wrappers.FlattenObservation)
-        and wrapper.observation_space == wrapper.env.observation_space
-    ):
-        return
-    if renames_actions(wrapper) or wrapper.action_space != wrapper.env.action_space:
-        yield "actions"
-    converts = isinstance(wrapper, gym.ObservationWrapper) and not keeps_indices(wrapper)
-    if converts or wrapper.observation_space != wrapper.env.observation_space:
-        yield "observations"
-    if isinstance(wrapper, _REWARD_WRAPPERS):
-        yield "rewards"
-    if isinstance(wrapper, gym.wrappers.Autoreset):
-        yield "resets"
 
 
 def _seen_through(task: Task, changes: set[str], env: Env) -> Task:
@@ -119,12 +68,14 @@ def _seen_through(task: Task, changes: set[str], env: Env) -> Task:
     outer = task_from_spaces(env)
     counted = isinstance(env.observation_space, Discrete)
     moves_columns = "observations" in changes and isinstance(task.policy_class, Columns)
+    if moves_columns and len(task.columns) < task.n_features:
+        changes = {*changes, "hidden columns"}
     if (
         moves_columns
         or outer.n_actions != task.n_actions
         or (counted and outer.n_contexts != task.n_contexts)
     ):
-        same = ("reward", "reward_range", "sigma", "horizon", "deploy_horizon", "feedback")
+        same = ("reward", "reward_range", "sigma", "horizon", "deploy_horizon", "feedback", "info_keys")
         laws = set(task.delay or ())
         delay = laws.pop() if len(laws) == 1 else None
         seen = outer.replace(delay=delay, **{name: getattr(task, name) for name in same})
@@ -145,6 +96,22 @@ def need_unaltered(task: Task, what: str, *parts: str) -> None:
         )
 
 
+def need_own_rewards(task: Task) -> None:
+    """Raise `InputError` if a wrapper changes the rewards of a task that is to be learnt from logged outcomes."""
+    if "rewards" in task.altered:
+        raise InputError(
+            "a wrapper changes the rewards, but a learner scores the env's own outcomes, which that wrapper leaves "
+            "as they are. To learn the env's own reward, build the learner from env.unwrapped; to learn another, give "
+            "the env a task with that reward"
+        )
+
+
+def stack_of(task: Task) -> Stack:
+    """What the `info` holds that an agent built for this task is given."""
+    keys = ALL_KEYS if task.info_keys is None else task.info_keys
+    return as_changed(Stack(keys, hides_columns="hidden columns" in task.altered), task.altered)
+
+
 def as_one_task(env: Env) -> Task:
     """The env's tasks as one `Task`, from which an agent can be built and cannot peek."""
     tasks, index = tasks_of(env)
@@ -161,7 +128,7 @@ class ResetSteps:
         self._due = False
 
     def is_one(self, reward: object, ended: bool, info: Info) -> bool:
-        """Call it for every step, in order. A seqtask env's reset also shows in its `info`."""
+        """Call it for every step, in order, with seqtask's own entries of `info`, in which a reset shows too."""
         due = self._due or (self.possible and "next_task" in info)
         self._due = self.possible and ended
         return due and not ended and "task" not in info and isinstance(reward, float) and reward == 0

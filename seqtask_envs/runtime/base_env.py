@@ -70,6 +70,7 @@ class BaseEnv(ConfiguredEnv, gym.Env[Observation, SupportsIndex]):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
         super().reset(seed=seed)
         let_arrivals_convert()
+        self.look_outwards()
         if options and "phase" in options:
             self.set_phase(options["phase"])
         if self._engine is None or self.np_random is not self._generator:
@@ -87,7 +88,7 @@ class BaseEnv(ConfiguredEnv, gym.Env[Observation, SupportsIndex]):
         if engine is None:
             raise gym.error.ResetNeeded("call reset() before step()")
         engine.lanes.actions[0] = checks.index("action", action, self._n_actions)
-        self._last_reward, truncated, info = take_step(engine, _ONE_ENV)
+        self._last_reward, truncated, info = take_step(engine, _ONE_ENV, self.count_step())
         self._pulls[info["action"]] += 1
         return _observation(engine), self._last_reward, False, truncated, info
 

@@ -29,8 +29,8 @@ class Cohort:
     def step(self, actions: Ints, limit: int | None) -> tuple[Floats, Info]:
         """`actions` are those of all the envs. `limit` is the most steps in an episode."""
         self.engine.lanes.actions[:] = actions[self.members]
-        rewards, over, info = take_step(self.engine, ManyEnvs(self.members.size))
         self.steps += 1
+        rewards, over, info = take_step(self.engine, ManyEnvs(self.members.size), self.steps == limit)
         self.ended = over or self.steps == limit
         return rewards, info
 

@@ -5,13 +5,15 @@ import dataclasses
 from gymnasium.envs.registration import EnvSpec
 
 from seqtask_envs.delays.delay_model import DelayModel
+from seqtask_envs.model.info_keys import ALL_KEYS, Stack
 from seqtask_envs.model.posing import under_delay
 from seqtask_envs.model.schedule import Schedule
+from seqtask_envs.model.stacks import Reporter
 from seqtask_envs.model.task import Task
 from seqtask_envs.support.plain import plain_table
 
 
-class ConfiguredEnv:
+class ConfiguredEnv(Reporter):
     schedule: Schedule
     delay_model: DelayModel | None
 
@@ -26,6 +28,10 @@ class ConfiguredEnv:
 
     def set_delay_model(self, model: DelayModel) -> None:
         self.reconfigure(self.schedule, model)
+
+    def seqtask_reports(self, inner: Stack) -> Stack:
+        tasks = self.schedule.tasks
+        return Stack(ALL_KEYS, hides_columns=any(len(task.columns) < task.n_features for task in tasks))
 
     @property
     def tasks(self) -> tuple[Task, ...]:

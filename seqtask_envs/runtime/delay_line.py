@@ -18,6 +18,7 @@ from seqtask_envs.support.sources import is_ours
 _DRAWS_AHEAD = 1 << 15  # of all the laws together, so that they stay in the cache
 _FEWEST_DRAWS_AHEAD = 1 << 12  # of each, so that they outweigh the call
 _MOST_ROUNDS_AHEAD = 1024
+_MOST_ABANDONED = 5  # episodes in each lane, beyond which resets in mid-episode are no longer the exception
 
 
 class DelayLine:
@@ -37,6 +38,8 @@ class DelayLine:
         self.records = records
         self.dropped = 0
         self.delivered = 0
+        self._ended = 0  # this and the next count episodes, over all the lanes
+        self._abandoned = 0
         self._reserved = 0
         self._depth = depth
         self._streams = open_streams(seeds, Purpose.DELAYS + depth)
@@ -102,7 +105,9 @@ class DelayLine:
         lanes = self.queue.arrival_lanes[:count]
         records = self.queue.arrivals[:, :count]
         if ending is not False and np.any(ending):
-            late = self.end(np.broadcast_to(ending, self.actions.size))
+            ended = np.broadcast_to(ending, self.actions.size)
+            self._ended += int(ended.sum())
+            late = self.end(ended)
             lanes = np.concatenate([lanes, late.lanes])
             records = np.hstack([records, late.records])
         self.delivered += lanes.size
@@ -122,7 +127,20 @@ class DelayLine:
         return waiting.where(taken & (on_end == "flush"))
 
     def abandon(self, lanes: Bools | None = None) -> None:
-        """An unseeded reset: what is in flight is dropped, unless it is carried."""
+        """An unseeded reset: what is in flight is dropped, unless it is carried.
+
+        Raises `InputError` if most episodes end this way although their rewards were to be flushed.
+        """
+        if self.model.on_end == "flush":
+            owed = np.unique(delay_queue.in_flight(self.queue).lanes)
+            abandoned = self._abandoned + (owed.size if lanes is None else int(lanes[owed].sum()))
+            if abandoned > max(self._abandoned, _MOST_ABANDONED * self.actions.size - 1, self._ended):
+                raise InputError(
+                    f'{abandoned} episodes were reset before the delay saw them end, so on_end="flush" had no last '
+                    "step in which to pay their rewards. If a wrapper or your loop cuts episodes short, end them "
+                    'inside the delay, as gymnasium.wrappers.TimeLimit does; or choose on_end="carry" or "drop"'
+                )
+            self._abandoned = abandoned
         if self.model.on_end != "carry":
             self.end(lanes, "drop")
 

@@ -51,10 +51,10 @@ class Engine:
 
     def restart(self) -> None:
         """Start an episode. The streams go on."""
-        self._earlier = self._carried_rounds()
-        self.clock = 0
         if self.line is not None:
             self.line.abandon()
+        self._earlier = self._carried_rounds()
+        self.clock = 0
         self.enter()
         self.stage = self.play.run(dynamics.OPENING)
 

@@ -64,15 +64,18 @@ def describe_arrivals(
     return reward, info if parts else {"aggregated": form.same(True)}
 
 
-def take_step(engine: Engine, form: Form[Reward]) -> tuple[Reward, bool, Info]:
-    """Play the engine's actions. Returns the reward, whether the episode is over, and `info`."""
+def take_step(engine: Engine, form: Form[Reward], cut: bool) -> tuple[Reward, bool, Info]:
+    """Play the engine's actions. Returns the reward, whether the horizon is reached, and `info`.
+
+    `cut` says that a time limit ends the episode with this step, whether or not the horizon does.
+    """
     task = engine.index
     over = engine.step()
     info = {
         "context": form.each(engine.lanes.contexts),
         "action": form.each(engine.lanes.actions),
         "task": form.same(task),
-        "next_task": form.same(engine.first_index if over else engine.index),
+        "next_task": form.same(engine.first_index if over or cut else engine.index),
     }
     if engine.problem.population is not None:
         info[WHOLE_OBSERVATION] = form.rows(engine.problem.population.features[engine.lanes.contexts])
@@ -80,7 +83,8 @@ def take_step(engine: Engine, form: Form[Reward]) -> tuple[Reward, bool, Info]:
         reward, info["outcome"] = form.prompt(engine.lanes.record)
         return reward, over, info
     parts = parts_of(engine.delay.mode, engine.fields - 1)
-    reward, arrived = describe_arrivals(form, *engine.arrivals(over), parts)
+    ending = over or (cut and engine.delay.on_end == "flush")
+    reward, arrived = describe_arrivals(form, *engine.arrivals(ending), parts)
     return reward, over, info | arrived
 
 

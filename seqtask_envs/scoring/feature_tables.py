@@ -4,7 +4,7 @@ import numpy as np
 
 from seqtask_envs.model.feature_policy import FeaturePolicy
 from seqtask_envs.model.task import Task
-from seqtask_envs.scoring.policies import Policy, as_probabilities, policy_table, predicted_actions
+from seqtask_envs.scoring.policies import Policy, as_probabilities, model_rows, policy_table
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats, Ints
 from seqtask_envs.support.checks import InputError
@@ -51,11 +51,10 @@ def _rows(policy: object, task: Task, index: int | None, features: Floats) -> Fl
         return policy.probabilities_at(features)
     if hasattr(policy, "probabilities_for"):
         return policy.probabilities_for(index, features)  # type: ignore[no-any-return]
-    if hasattr(policy, "probabilities"):
+    if hasattr(policy, "probabilities") and not hasattr(policy, "sb3_model"):
         return [policy.probabilities(row) for row in features]
-    if hasattr(policy, "predict"):
-        masks = np.repeat(task.allowed, len(features), axis=0)
-        return [as_probabilities(action, task) for action in predicted_actions(policy, features, masks)]
+    if hasattr(policy, "predict") or hasattr(policy, "sb3_model"):
+        return model_rows(policy, task, features, np.repeat(task.allowed, len(features), axis=0))
     if callable(policy) and not hasattr(policy, "act"):
         answers = map(policy, features)
         return [answer if np.ndim(answer) else as_probabilities(answer, task) for answer in answers]

@@ -1,7 +1,7 @@
 """The forms in which a policy may be given, each turned into a table."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol, cast
 
 import numpy as np
@@ -11,7 +11,7 @@ from seqtask_envs.model.task import Task
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats, Ints
 from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.spaces import Discrete, Observation, index_count
+from seqtask_envs.support.spaces import Discrete, Observation, Space, box_size, index_count
 
 
 class Actor(Protocol):
@@ -57,12 +57,8 @@ def _rows(policy: Policy, task: Task, index: int | None) -> object:
     space = task.observation_space
     first = int(space.start) if isinstance(space, Discrete) else 0
     observations = range(first, first + task.n_groups)
-    own_space = getattr(getattr(policy, "model", policy), "observation_space", None)
-    if own_space is not None and index_count(own_space) < task.n_groups:
-        raise InputError(f"policy: the model observes {own_space}, and the env gives {space}")
-    if hasattr(policy, "predict"):
-        actions = predicted_actions(cast(Predictor, policy), np.arange(task.n_groups), task.allowed)
-        return [as_probabilities(action, task) for action in actions]
+    if hasattr(policy, "predict") or hasattr(policy, "sb3_model"):
+        return model_rows(policy, task, np.array(observations), task.allowed)
     if hasattr(policy, "act"):
         return _agents_rows(policy, observations, index)
     if callable(policy):
@@ -71,7 +67,47 @@ def _rows(policy: Policy, task: Task, index: int | None) -> object:
     return policy
 
 
-def predicted_actions(model: Predictor, observations: Ints | Floats, masks: Bools) -> list[object]:
+def model_rows(policy: object, task: Task, observations: Ints | Floats, masks: Bools) -> Floats:
+    """`[observation][action]` of a model with `predict`, or of an `SB3Agent`, at the env's own observations.
+
+    A Stable-Baselines3 model gets each observation as it would have in training, through its env's wrappers.
+    """
+    model = getattr(policy, "sb3_model", policy)
+    if not hasattr(model, "get_vec_normalize_env"):
+        _check_space(getattr(model, "observation_space", None), task)
+        actions = _predicted_actions(cast(Predictor, model), observations, masks)
+        return np.array([as_probabilities(action, task) for action in actions])
+    from seqtask_envs.scoring.sb3_models import GymWrappers, ModelInputs, of_env
+
+    inputs = ModelInputs(model)  # type: ignore[arg-type]
+    shown = list(observations)
+    played = np.arange(task.n_actions)
+    if not task.altered & {"actions", "observations"}:  # otherwise the task is in the wrappers' terms already
+        wrappers = GymWrappers(model)  # type: ignore[arg-type]
+        _check_space(wrappers.observation_space, task)
+        shown, played = wrappers.observations(shown), wrappers.actions(task.n_actions)
+    batch = inputs.convert(shown)[0]
+    if policy is model:
+        each = [of_env(batch, row) for row in range(len(shown))]
+        chosen = played[
+            np.array(_predicted_actions(cast(Predictor, model), each, masks[:, played]), np.int64)
+        ]
+        return np.array([as_probabilities(action, task) for action in chosen])
+    rows = np.zeros((len(shown), task.n_actions))
+    np.add.at(rows.T, played, np.transpose([policy.probabilities(seen) for seen in shown]))  # type: ignore[attr-defined]
+    return rows
+
+
+def _check_space(observed: Space | None, task: Task) -> None:
+    if observed is None:
+        return
+    if box_size(observed) != task.n_features or not (
+        task.n_features or index_count(observed) >= task.n_groups
+    ):
+        raise InputError(f"policy: the model observes {observed}, and the env gives {task.observation_space}")
+
+
+def _predicted_actions(model: Predictor, observations: Iterable[Observation], masks: Bools) -> list[object]:
     """`predict` puts a network in evaluation mode, so the mode is put back."""
     network = getattr(model, "policy", None)
     training = getattr(network, "training", False)

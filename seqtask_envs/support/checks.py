@@ -133,7 +133,7 @@ def indices(field: str, values: object, count: int, size: int) -> Ints:
     array = np.asarray(values)
     if array.size != count:
         raise InputError(f"{field} needs {count} entries, one for each env, not {array.size}")
-    if array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= size:
+    if array.dtype.kind not in "iu" or array.min(initial=0) < 0 or array.max(initial=0) >= size:
         array = np.array([index(f"{field}[{i}]", value, size) for i, value in enumerate(array.flat)])
     return array.astype(np.int64, copy=False).reshape(count)
 

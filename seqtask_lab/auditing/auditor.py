@@ -55,9 +55,10 @@ def _audit(env: Env) -> Audit:
     schedule = holder.schedule
     task = schedule.tasks[0]
     constant = graves_lai_of(schedule)
+    fallback = verdicts.without_a_class(env)
     if task.models is None:
         is_linear = task.features is not None or task.n_features > 0
-        return verdicts.classless() if is_linear else verdicts.unstructured(constant)
+        return verdicts.classless(fallback) if is_linear else verdicts.unstructured(constant, fallback)
     if not is_steady(schedule) or task.weights is None or task.weights.tolist() != [1]:
         raise InputError(
             "env: an audit needs one task and one outcome law throughout, with every action allowed"
@@ -85,7 +86,9 @@ def _audit(env: Env) -> Audit:
         return facts
     facts = replace(facts, hardest_pair=(truth, hypothesis))
     if kappa == 0:
-        return verdicts.blind(facts, family, truth, hypothesis, truth_of(schedule))
+        return verdicts.blind(facts, family, truth, hypothesis, truth_of(schedule), fallback)
     delays = [layer.delay_model for layer in delay_layers(env)]
     facts = verdicts.informative(facts, family, delays, schedule.online_rounds)
-    return facts if holds_truth(schedule) else verdicts.misspecified(facts, family, schedule.problem)
+    return (
+        facts if holds_truth(schedule) else verdicts.misspecified(facts, family, schedule.problem, fallback)
+    )

@@ -5,11 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from agents import LagThompson
 from seqtask_envs import theory
 from seqtask_envs.delays import ByReward, Delay
 from seqtask_envs.delays.delay_model import DelayModel
 from seqtask_envs.model.model_class import ModelClass
 from seqtask_envs.model.problem import Problem
+from seqtask_envs.support import cautions
+from seqtask_envs.support.checks import InputError
+from seqtask_envs.support.spaces import Env
 from seqtask_lab.auditing.findings import Audit
 
 _RESTART_ALPHA = 0.01
@@ -18,9 +22,20 @@ _LAG_THOMPSON = (
     "LagThompson needs no model class, and learns from the timing of arrivals. It assumes one delay law for all "
     "actions, contexts and rewards, and no bound on its regret is proved."
 )
+_DEEP_RL = 'Without a model class, a general agent such as PPO (kind = "sb3") runs here, with no bound on its regret.'
 
 
-def unstructured(constant: float | None) -> Audit:
+def without_a_class(env: Env) -> str:
+    """Advice that names an agent which needs no model class, and runs on this env."""
+    try:
+        with cautions.collected():
+            LagThompson(env)
+    except InputError:
+        return _DEEP_RL
+    return _LAG_THOMPSON
+
+
+def unstructured(constant: float | None, fallback: str) -> Audit:
     growth = f"at least like {constant:.4g} ln n" if constant else "without bound on some instances"
     return Audit(
         verdict="no: the actions are unrelated, so only playing one says anything about it. Regret grows "
@@ -33,22 +48,27 @@ def unstructured(constant: float | None) -> Audit:
             "StructuredBandit-v0 or LinearContextualBandit-v0, and audit that.",
             "Otherwise keep each reward's origin, or use BlockIMED, which needs no delay model and survives loss "
             "that does not depend on the reward.",
-            _LAG_THOMPSON,
+            fallback,
         ],
     )
 
 
-def classless() -> Audit:
+def classless(fallback: str) -> Audit:
     return Audit(
         verdict="no: there is no finite model class for ST2C to test, and another θ always lies arbitrarily near.",
         delay_proof=False,
         graves_lai=None,
         kappa=0.0,
-        advice=[_LAG_THOMPSON],
+        advice=[
+            "If you can list the values that θ may have, give them as the env's thetas, and audit that.",
+            fallback,
+        ],
     )
 
 
-def blind(facts: Audit, family: ModelClass, truth: int, hypothesis: int, stated_truth: int) -> Audit:
+def blind(
+    facts: Audit, family: ModelClass, truth: int, hypothesis: int, stated_truth: int, fallback: str
+) -> Audit:
     decision = family.decisions[family.decision_of[hypothesis]]
     differences = np.abs(family.means[truth] - family.means[hypothesis])
     played = differences[np.arange(decision.size), decision].max() > 1e-12
@@ -83,8 +103,7 @@ def blind(facts: Audit, family: ModelClass, truth: int, hypothesis: int, stated_
             f"under the stated truth, model {stated_truth}, the best decision confirms itself; the trouble is that a "
             "wrong one can too"
         )
-    if family.stages == 1:
-        advice.append(_LAG_THOMPSON)
+    advice.append(fallback)
     return replace(facts, verdict=verdict, delay_proof=False, advice=advice)
 
 
@@ -107,7 +126,7 @@ def informative(facts: Audit, family: ModelClass, delays: list[DelayModel], hori
     if facts.tolerance is not None and facts.tolerance < _SMALL_TOLERANCE:
         facts.warnings.append(
             f"the tolerance is only {facts.tolerance:.3g}: if the truth lies further than that from the class, regret "
-            "can be linear, and a finer class tolerates less. LagThompson needs no class"
+            "can be linear, and a finer class tolerates less"
         )
     if 0 < arriving < 1:
         facts.warnings.append(
@@ -129,7 +148,7 @@ def informative(facts: Audit, family: ModelClass, delays: list[DelayModel], hori
     )
 
 
-def misspecified(facts: Audit, family: ModelClass, problem: Problem) -> Audit:
+def misspecified(facts: Audit, family: ModelClass, problem: Problem, fallback: str) -> Audit:
     """For a stated truth that is not in the class."""
     bins = family.edges if family.noise == "gaussian" else None
     means = problem.means[None, ..., 0]
@@ -144,7 +163,12 @@ def misspecified(facts: Audit, family: ModelClass, problem: Problem) -> Audit:
     if not facts.delay_proof or distance < (facts.tolerance or 0):
         return replace(facts, warnings=[*facts.warnings, finding])
     verdict = f"unproven: κ > 0, but {finding}, which is beyond the tolerance. Regret can then be linear."
-    return replace(facts, verdict=verdict, delay_proof=False, advice=[_LAG_THOMPSON])
+    return replace(
+        facts,
+        verdict=verdict,
+        delay_proof=False,
+        advice=["Add models nearer to the truth, and audit again.", fallback],
+    )
 
 
 def _obstacle(

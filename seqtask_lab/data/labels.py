@@ -13,7 +13,7 @@ import pyarrow as pa
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats, Ints
 from seqtask_envs.support.checks import InputError
-from seqtask_lab.data.spelling import folded, is_missing, is_number, label, loose, order
+from seqtask_lab.data.spelling import folded, is_error, is_missing, is_number, label, loose, order
 from seqtask_lab.data.table import Table
 
 MAX_COMPARED = 100_000
@@ -51,7 +51,7 @@ def _texts(table: Table, name: str, values: list[object]) -> list[str]:
     texts = []
     for written in map(label, values):
         text = words.get(written, written).strip()
-        missing = table.is_coded_missing(written, text)
+        missing = table.is_coded_missing(written, text) or is_error(text)
         texts.append("" if missing else alike.setdefault(" ".join(text.split()), text))
     return texts
 

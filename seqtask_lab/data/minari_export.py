@@ -1,7 +1,11 @@
 """A log as a Minari dataset, scored under any task, for offline RL libraries."""
 
+import contextlib
+import re
+import shutil
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import gymnasium as gym
@@ -10,18 +14,20 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.schedule import phase_index
+from seqtask_envs.model.stacks import describe
 from seqtask_envs.model.task import Task, TaskSpec
-from seqtask_envs.model.transitions import stacked
-from seqtask_envs.model.wrapped_tasks import reports_own_observations, tasks_of
-from seqtask_envs.runtime.base_env import BaseEnv
+from seqtask_envs.model.transitions import kept_part, stacked
+from seqtask_envs.model.wrapped_tasks import tasks_of
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Ints, Numbers
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.extras import needing
-from seqtask_envs.support.spaces import Discrete, Env, Observation, Space, index_count
+from seqtask_envs.support.spaces import WHOLE_OBSERVATION, Discrete, Env, Observation, Space, index_count
 
 if TYPE_CHECKING:
     from minari import MinariDataset
+
+_DATASET_ID = re.compile(r"([\w-]+/)*[\w-]+-v\d+")
 
 
 def export_minari(
@@ -38,6 +44,11 @@ def export_minari(
     with needing("minari"):
         import minari
         from minari.data_collector import EpisodeBuffer
+        from minari.storage import get_dataset_path
+    if not isinstance(dataset_id, str) or not _DATASET_ID.fullmatch(dataset_id):
+        raise InputError(
+            f'dataset_id must be a name and a version, such as "cartpole/centred-v0", not {checks.brief(dataset_id)}'
+        )
 
     log = _exportable(log, env)
     later = _task(env, task)
@@ -62,7 +73,7 @@ def export_minari(
         )
         episodes.append(episode)
     spaces = {"observation_space": env.observation_space, "action_space": env.action_space}
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _undone_on_failure(get_dataset_path(dataset_id)):
         warnings.filterwarnings("ignore", r"`\w+` is set to None|env_spec is None")
         try:
             return checks.call(
@@ -76,15 +87,32 @@ def export_minari(
             raise InputError(f"Minari refused {checks.brief(dataset_id)}: {error}") from None
 
 
+@contextlib.contextmanager
+def _undone_on_failure(folder: Path) -> Iterator[None]:
+    """If the block fails, remove what it has made of this folder and its parents, which would block a second try."""
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        yield
+    except BaseException:
+        if new:
+            shutil.rmtree(new[-1], ignore_errors=True)
+        raise
+
+
 def _exportable(log: Log, env: Env) -> Log:
     if not isinstance(log, Log):
         raise InputError(f"log must be a Log, not {checks.brief(log)}")
     if not isinstance(env, gym.Env):
         raise InputError(f"env must be a single Gymnasium env, not {type(env).__name__}")
-    inner = env.unwrapped.tasks if isinstance(env.unwrapped, BaseEnv) else ()
-    if not reports_own_observations(env) and any(len(task.columns) < task.n_features for task in inner):
+    stack = describe(env)
+    if stack.hides_columns and WHOLE_OBSERVATION not in stack.keys:
         raise InputError(
             "a wrapper changes the observations, so they cannot be shown with another task's columns"
+        )
+    if kept_part(env.observation_space) != env.observation_space:
+        raise InputError(
+            f"a log keeps only the observations' parts of a fixed size, so it cannot fill {env.observation_space}; "
+            "record the env behind a wrapper that leaves the other parts out, such as FilterObservation"
         )
     log = log.checked()
     if log.arrival_steps is not None:

@@ -93,6 +93,8 @@ def open_log(log: LogSource, names: Sequence[object], reading: Reading, in_total
     texts = [*names, *map(reading.get, _NAMED)]
     wanted = [name for text in texts if isinstance(text, str) for name in mentioned(text[:MAX_LENGTH])]
     table = read_table(log_files.to_frame(log.checked()) if isinstance(log, Log) else log, wanted, form)
+    if not in_totals:
+        log_files.refuse_multi_step(table)
     if table.matches(log_files.VERSION_COLUMN) and table.matches(log_files.ARRIVAL_COLUMN):
         return log_files.without_delay(table, in_totals)
     return strays.without_repeated_headers(table, [name for name in wanted if len(table.matches(name)) == 1])

@@ -67,5 +67,9 @@ def _starts(log: LabelledLog, order: Ints, block: str, propensities: Floats) -> 
         changes = continues & ~np.isclose(np.diff(values[order]), 0)
         if changes.any():
             where = log.table.where(int(order[1 + changes.argmax()]))
-            raise InputError(f"{where}: {name} changes inside one {block}, but a block must have one draw")
+            before, after = (log.action_labels[log.actions[row]] for row in order[changes.argmax() :][:2])
+            change = f", from {before!r} to {after!r}" if before != after else ""
+            raise InputError(
+                f"{where}: {name} changes inside one {block}{change}, but a block must have one draw"
+            )
     return np.append(0, 1 + np.flatnonzero(~continues))

@@ -6,6 +6,7 @@ import io
 import json
 import lzma
 import os
+import re
 import zipfile
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -30,7 +31,6 @@ TableSource: TypeAlias = pd.DataFrame | files.PathLike
 _ZIP = b"PK\x03\x04"
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _STATA = (b"<stata_dta>", *(bytes([version, order, 1]) for version in (113, 114, 115) for order in (1, 2)))
-_SAS_ZERO = 2.0**-260  # what pandas makes of a transport file's 0
 
 
 def _arrow_file(content: bytes) -> pa.BufferReader:
@@ -40,11 +40,17 @@ def _arrow_file(content: bytes) -> pa.BufferReader:
     return pa.BufferReader(buffer)
 
 
-def _read_sas(content: bytes, form: Format) -> pd.DataFrame:
-    kind = "xport" if content.startswith(b"HEADER") else "sas7bdat"
-    return pd.read_sas(io.BytesIO(content), format=kind, encoding=form.encoding or "latin-1").replace(
-        _SAS_ZERO, 0.0
-    )
+def _read_sas_or_spss(content: bytes, reader: str, name: str, form: Format) -> Table:
+    """Its numbers stay numbers, with their labels beside them. `reader` is the name of pyreadstat's function."""
+    import pyreadstat
+
+    try:
+        frame, about = getattr(pyreadstat, reader)(io.BytesIO(content), encoding=form.encoding)
+    except UnicodeError:
+        raise InputError(f"{name} has text that is not in UTF-8; give its encoding, such as latin1") from None
+    table = _from_frame(frame, name, "row", form)
+    table.value_labels.update(about.variable_value_labels)
+    return table
 
 
 def _read_stata(content: bytes, name: str, form: Format) -> Table:
@@ -64,7 +70,11 @@ _UNPACKERS |= {b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)}
 _READERS: dict[str, tuple[tuple[bytes, ...], Callable[[bytes, Format], pd.DataFrame]]] = {
     "Parquet": ((b"PAR1",), lambda content, form: pd.read_parquet(_arrow_file(content))),
     "Feather": ((b"ARROW1",), lambda content, form: pd.read_feather(_arrow_file(content))),
-    "SAS": ((b"HEADER RECORD*******LIB", bytes(12) + b"\xc2\xea\x81\x60"), _read_sas),
+}
+_PYREADSTAT = {
+    "SAS transport": ((b"HEADER RECORD*******LIB",), "read_xport"),
+    "SAS": ((bytes(12) + b"\xc2\xea\x81\x60",), "read_sas7bdat"),
+    "SPSS": ((b"$FL2", b"$FL3"), "read_sav"),
 }
 
 
@@ -83,6 +93,9 @@ def read_table(source: TableSource, wanted: Collection[str], form: Format, what:
         for kind, (marks, read) in _READERS.items():  # noqa: B007
             if content.startswith(marks):
                 return _from_frame(read(content, form), str(source), "row", form).without_blank_rows()
+        for kind, (marks, reader) in _PYREADSTAT.items():  # noqa: B007
+            if content.startswith(marks):
+                return _read_sas_or_spss(content, reader, str(source), form).without_blank_rows()
         kind = "Stata"
         if content.startswith(_STATA):
             return _read_stata(content, str(source), form).without_blank_rows()
@@ -93,10 +106,6 @@ def read_table(source: TableSource, wanted: Collection[str], form: Format, what:
         raise
     except Exception as error:  # each reader fails in ways of its own
         raise InputError(f"{source} is a damaged {kind} file: {error}") from None
-    if content.startswith((b"$FL2", b"$FL3")):
-        raise InputError(
-            f"{source} is an SPSS file, which seqtask does not read; save it from SPSS as CSV or xlsx"
-        )
     text, warnings = decode(content, str(source), form.encoding)
     del content
     table = _from_text(text, str(source), wanted, form)
@@ -131,6 +140,9 @@ def _unpacked(content: bytes, name: str) -> bytes:
 
 
 def _from_folder(folder: Path, form: Format) -> Table:
+    """A folder of Parquet files, in the natural order of their paths, since the order of rows may be that of time."""
+    from pyarrow import dataset
+
     size = sum(
         path.stat().st_size for path in folder.rglob("*") if path.suffix in (".parquet", ".pq", ".parq")
     )
@@ -138,7 +150,15 @@ def _from_folder(folder: Path, form: Format) -> Table:
         raise InputError(
             f"{folder} is a folder, so it must hold Parquet files, of at most {MAX_BYTES:,} bytes in all"
         )
-    return _from_frame(pd.read_parquet(folder), str(folder), "row", form)
+    found = dataset.dataset(folder, partitioning="hive")
+    parts = sorted(found.get_fragments(), key=lambda part: _natural_order(part.path))
+    ordered = dataset.FileSystemDataset(parts, found.schema, found.format, found.filesystem)
+    return _from_frame(ordered.to_table().to_pandas(), str(folder), "row", form)
+
+
+def _natural_order(path: str) -> list[int | str]:
+    """A key that puts day=2 before day=10, and part-2 before part-10."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", path))]
 
 
 def _from_text(text: str, name: str, wanted: Collection[str], form: Format) -> Table:

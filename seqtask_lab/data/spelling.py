@@ -13,6 +13,7 @@ DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 # Beside the words: Stata's and SAS's .a to .z, a database's \N, and a spreadsheet's errors.
 MISSING_PATTERN = r"(?:|n/?a|nan|<na>|null|missing|[-?]|\.[a-z_]?|\\n|#n/a|#[a-z/0]+[!?])"
 _MISSING = re.compile(MISSING_PATTERN)
+_ERROR = re.compile(r"\\n|#n/a|#name\?|#(?:null|div/0|value|ref|num|spill|calc)!")
 
 
 def folded(value: object) -> str:
@@ -22,6 +23,11 @@ def folded(value: object) -> str:
 def is_missing(text: str) -> bool:
     """For `folded` text. "none" is missing among numbers, and an answer among labels, so the caller decides."""
     return _MISSING.fullmatch(text) is not None
+
+
+def is_error(text: str) -> bool:
+    """Whether a cell holds a spreadsheet's error, such as #N/A or #REF!, or a database's null. Neither is a label."""
+    return _ERROR.fullmatch(folded(text)) is not None
 
 
 def label(value: object) -> str:

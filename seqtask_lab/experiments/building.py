@@ -5,7 +5,7 @@ import copy
 import importlib.metadata
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import gymnasium as gym
 
@@ -120,6 +120,12 @@ class Recipe:
         if not isinstance(agent, Agent):
             raise InputError(f"{self.field}: {type(agent).__name__} needs the methods act and observe")
         return agent
+
+    def training_for(self, steps: int) -> "Recipe":
+        """The same recipe, with the length of training that a Stable-Baselines3 model's schedules are to follow."""
+        if self.make is ONLINE["sb3"]:
+            return replace(self, keywords={"total_timesteps": steps, **self.keywords})
+        return self if self.base is None else replace(self, base=self.base.training_for(steps))
 
     @property
     def is_driven(self) -> bool:

@@ -12,7 +12,7 @@ from seqtask_envs.support import cautions
 from seqtask_envs.support.checks import InputError
 from seqtask_lab.experiments.chunks import Chunk, Collect
 from seqtask_lab.experiments.job import Job
-from seqtask_lab.experiments.shipping import check_version, pack, run_chunk, version
+from seqtask_lab.experiments.shipping import check_versions, pack, run_chunk, versions
 from seqtask_lab.simulation.run import Tick
 
 Client = Any  # of Dask, which is an extra
@@ -26,7 +26,7 @@ _MOST_SUBMITTED = 10_000
 
 @contextlib.contextmanager
 def connected(scheduler: str | Client) -> Iterator[Client]:
-    """A client whose workers all run this version. One that was passed in stays open."""
+    """A client whose workers all have this process's versions. One that was passed in stays open."""
     try:
         import distributed
     except ImportError:
@@ -46,17 +46,23 @@ def connected(scheduler: str | Client) -> Iterator[Client]:
 
 
 def _check_workers(client: Client) -> None:
-    def installed() -> str:  # a closure travels whole, so a worker without seqtask can run it
-        try:
-            from seqtask_lab.experiments.shipping import version
-        except ImportError as error:
-            return f"missing ({error})"
-        return version()
+    """Python's version is asked through Dask itself, since a worker on another Python cannot run code that we send."""
 
+    def installed() -> dict[str, str]:  # a closure travels whole, so a worker without seqtask can run it
+        try:
+            from seqtask_lab.experiments.shipping import versions
+        except ImportError as error:
+            return {"seqtask": f"missing or different ({error})"}
+        return versions()
+
+    for worker, report in client.get_versions()["workers"].items():
+        python = ".".join(report["host"]["python"].split(".")[:2])
+        check_versions(f"the worker {worker}", {"Python": python}, versions())
     found = client.run(installed, on_error="return")
     for worker, theirs in found.items():
         if not isinstance(theirs, OSError):  # a worker that has just left is no obstacle
-            check_version(f"the worker {worker}", theirs, version())
+            reported = theirs if isinstance(theirs, dict) else {"seqtask": f"unknown ({theirs})"}
+            check_versions(f"the worker {worker}", reported, versions())
     if not found:
         cautions.warn("the scheduler has no workers yet; waiting for them")
 
@@ -110,7 +116,7 @@ def run_on(
         while True:
             for chunk in itertools.islice(chunks, _MOST_SUBMITTED - len(running)):
                 future = client.submit(
-                    run_chunk, version(), packed(chunk.key), chunk.first, chunk.stop, pure=False
+                    run_chunk, versions(), packed(chunk.key), chunk.first, chunk.stop, pure=False
                 )
                 running[future] = chunk
                 finished.add(future)

@@ -67,11 +67,25 @@ class Design:
         key = self._key(setting.env, setting.wrappers, setting.prior)
         if key not in self._envs:
             with _naming(setting):
-                if setting.prior is None:
-                    self._envs[key] = build_env(setting.env, setting.wrappers, self.user_files)
-                else:
-                    self._envs[key] = self._instances(setting).build(0)
+                try:
+                    if setting.prior is None:
+                        self._envs[key] = build_env(setting.env, setting.wrappers, self.user_files)
+                    else:
+                        self._envs[key] = self._instances(setting).build(0)
+                except InputError as error:
+                    raise InputError(
+                        f"{error}{self._shared_keywords(setting, str(error))}"
+                    ) from error.__cause__
         return self._envs[key]
+
+    def _shared_keywords(self, setting: Setting, message: str) -> str:
+        """The way on, if the error names a keyword that a case with another env took from the experiment's `env`."""
+        shared = self.experiment.env
+        if setting.env.get("id") == shared.get("id") or not any(
+            key in message for key in shared if key != "id"
+        ):
+            return ""
+        return ". Every case gets the keywords under the experiment's env, so move that one into the cases that take it"
 
     def _instances(self, setting: Setting) -> Instances:
         draw = draw_of(setting.prior, self.user_files)
@@ -120,9 +134,12 @@ def _name(field: str, table: Table) -> str:
 def _offline_table(field: str, env: Env, given: object) -> object:
     own = own_env(env)
     if own is not None and own.schedule.deploys:
-        summed = any(layer.delay_model.mode == "aggregated" for layer in delay_layers(env))
+        delays = [layer.delay_model for layer in delay_layers(env)]
+        summed = any(model.mode == "aggregated" for model in delays)
         default = schema.DEFAULT_TABLES["offline"]
-        if own.schedule.problem.population is not None:
+        if any(model.mode == "anonymous" and model.holds_back for model in delays):
+            default = {"kind": "lag"}
+        elif own.schedule.problem.population is not None:
             default = {"kind": "tree" if own.schedule.tasks[-1].form == "tree" else "ridge"}
         return given or (None if summed else default)
     if given is not None:

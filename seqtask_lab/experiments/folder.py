@@ -194,7 +194,7 @@ class Folder:
         manifest = read_manifest(staged)
         for name in _PRODUCTS:
             if (staged / name).exists():
-                (staged / name).replace(self.path / name)
+                files.move(staged / name, self.path / name)
             elif name in manifest["outdates"]:
                 (self.path / name).unlink(missing_ok=True)
         del manifest["outdates"]

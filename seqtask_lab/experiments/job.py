@@ -75,12 +75,14 @@ class Job:
     ) -> None:
         self.env = env
         self.rounds = measuring.checkpoints[-1]
-        self._online = online
+        self._recipe = online
         self._offline = offline
         self._measuring = measuring
         self._keeps = keeps = measuring.extras.keeps
         self._task = as_one_task(env)
         own = own_env(env)
+        steps = self.rounds if own is None else own.schedule.online_rounds * own.schedule.problem.stages
+        self._online = online = online.training_for(steps)
         self._later = tasks_of(env)[0][-1]
         if own is not None and self._later.altered:  # a log is in the env's own terms
             self._later = (
@@ -118,7 +120,7 @@ class Job:
     def shortened(self, rounds: int) -> "Job":
         """The same job, measured once, after at most so many rounds."""
         with cautions.collected():
-            return Job(self.env, self._online, self._offline, self._measuring.shortened(rounds))
+            return Job(self.env, self._recipe, self._offline, self._measuring.shortened(rounds))
 
     def _learner(self, seed: int) -> Learner | None:
         if self._offline is None:
@@ -152,12 +154,16 @@ class Job:
         serial = _USERS_PYTHON if stepped or self.in_python else contextlib.nullcontext()
         with serial, cautions.collected() as warnings:
             if stepped:
-                env = copy.deepcopy(self.env)
-                blocks = [self._step_one(env, seed, tick) for seed in seeds.tolist()]
+                blocks = [self._step_one(self._fresh_env(), seed, tick) for seed in seeds.tolist()]
             else:
                 starts = range(0, seeds.size, self.lanes)
                 blocks = [self._run_block(seeds[start : start + self.lanes], tick) for start in starts]
         return Measured(np.concatenate(blocks), warnings)
+
+    def _fresh_env(self) -> Env:
+        """A copy for one replicate, since a wrapper's statistics outlive a reset. The schedule never changes."""
+        own = own_env(self.env)
+        return copy.deepcopy(self.env, {} if own is None else {id(own.schedule): own.schedule})
 
     def _step_one(self, env: Env, seed: int, tick: Tick) -> Floats:
         tick(0)

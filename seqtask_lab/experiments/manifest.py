@@ -19,12 +19,12 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
 _MAY_DIFFER = ("replicates", "title", "format_version")
-_COMPUTING = ("gymnasium", "numba", "numpy", "scipy")  # the libraries that the numbers pass through
+COMPUTING = ("gymnasium", "numba", "numpy", "scipy")  # the libraries that the numbers pass through
 
 
 def new_manifest(experiment: Table, digests: Mapping[str, str]) -> Table:
     """As it will be read back. JSON has no NaN or infinity, so those are listed apart."""
-    versions = {name: importlib.metadata.version(name) for name in (*_COMPUTING, "pandas")}
+    versions = {name: importlib.metadata.version(name) for name in (*COMPUTING, "pandas")}
     manifest = {
         "format_version": FORMAT_VERSION,
         "complete": False,
@@ -81,7 +81,7 @@ def what_changed(old: Table, new: Table) -> str | None:
     marks = (new | old)["non_finite"]
     if not (marks == new["non_finite"] or (has_more_agents and _is_subsequence(marks, new["non_finite"]))):
         return "a NaN or an infinity in it has changed"
-    for name in ("seqtask", *_COMPUTING):
+    for name in ("seqtask", *COMPUTING):
         if change := _difference(old["versions"].get(name), new["versions"][name], f"the version of {name}"):
             return change
     if old.get("code") != new["code"]:

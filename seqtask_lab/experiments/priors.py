@@ -101,13 +101,13 @@ class DrawnJob(Job):
 
     def shortened(self, rounds: int) -> "DrawnJob":
         with cautions.collected():
-            return DrawnJob(self._instances, self._online, self._offline, self._measuring.shortened(rounds))
+            return DrawnJob(self._instances, self._recipe, self._offline, self._measuring.shortened(rounds))
 
     def run(self, first: int, stop: int, tick: Tick = ignore, stepped: bool = False) -> Measured:
         rows = []
         with cautions.collected() as warnings:
             for replicate in range(first, stop):
-                job = Job(self._instances.build(replicate), self._online, self._offline, self._measuring)
+                job = Job(self._instances.build(replicate), self._recipe, self._offline, self._measuring)
                 if job.board.columns != self.board.columns or _horizon(job.env) != _horizon(self.env):
                     raise InputError(
                         f"prior: the instance of replicate {replicate} has another horizon, or other metrics or "

@@ -6,12 +6,9 @@ stays behind, such as a global random state, is guarded against by a short sampl
 """
 
 import contextlib
-import os
 import random
 import signal
-import site
 import sys
-import sysconfig
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping
@@ -20,9 +17,9 @@ from concurrent.futures import Future, wait
 import numpy as np
 
 from seqtask_envs.support import cautions
-from seqtask_envs.support.sources import is_ours
 from seqtask_lab.experiments import shipping
 from seqtask_lab.experiments.job import Job, Measured
+from seqtask_lab.experiments.module_state import is_users_module
 from seqtask_lab.simulation.run import Tick
 from seqtask_lab.support import machine
 
@@ -54,16 +51,11 @@ def _global_randomness_kept() -> Iterator[None]:
 
 def _users_modules() -> list[str]:
     """Those loaded from outside the Python installation."""
-    folders = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
-    installed = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
-    found = []
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        is_source = isinstance(file, str) and os.path.isabs(file) and file.endswith(".py")
-        is_candidate = is_source and module.__name__ == name and not is_ours(name)
-        if is_candidate and not os.path.realpath(str(file)).startswith(installed):
-            found.append(name)
-    return found
+    return [
+        name
+        for name, module in list(sys.modules.items())
+        if is_users_module(module) and module.__name__ == name
+    ]
 
 
 class Processes:
@@ -190,7 +182,7 @@ class Processes:
                     initializer=_ignore_interrupts,
                     env=_ENVIRONMENT,
                 )
-                future = pool.submit(shipping.run_chunk, shipping.version(), packed, first, stop)
+                future = pool.submit(shipping.run_chunk, shipping.versions(), packed, first, stop)
         except (OSError, RuntimeError, AssertionError) as error:  # a daemon asserts that it has no children
             future.set_exception(error)
         return future

@@ -100,7 +100,7 @@ def _in_folder(
     out: Path, design: Design, overwrite: bool, draw: bool, compute: Callable[[ChunkStore], Result]
 ) -> Result:
     with locked(out):
-        manifest = new_manifest(design.resolved, design.user_files.digests)
+        manifest = new_manifest(design.resolved, design.user_files.inputs())
         folder = Folder(out, manifest, design.user_files.paths, overwrite)
         if folder.has_result and (not draw or (out / "regret.png").exists()):
             return load_result(out)

@@ -37,7 +37,7 @@ EnvTable = Annotated[Table, BeforeValidator(lambda env: {"id": env} if isinstanc
 
 
 class Case(BaseModel):
-    """Parts that replace the experiment's own. `env` is merged into it, unless it has another id.
+    """Parts that replace the experiment's own. `env` is merged into it, even if it has another id.
 
     `set` gives single keywords by their paths, as a sweep does.
     """

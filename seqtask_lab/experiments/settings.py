@@ -46,9 +46,8 @@ def expand(experiment: Experiment) -> list[Setting]:
 
 
 def _setting(experiment: Experiment, case: Case, swept: Table) -> Setting:
-    another_id = "id" in experiment.env and case.env.get("id", experiment.env["id"]) != experiment.env["id"]
     parts: Table = {
-        "env": case.env if another_id else experiment.env | case.env,
+        "env": experiment.env | case.env,
         "wrappers": experiment.wrappers if case.wrappers is None else case.wrappers,
         "agents": experiment.agents if case.agents is None else case.agents,
         "prior": experiment.prior,

@@ -1,9 +1,10 @@
 """Sending a job to another process, on this machine or in a cluster."""
 
 import contextlib
+import importlib
 import pickle
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import cloudpickle
 
@@ -11,18 +12,25 @@ import seqtask_lab
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.sources import source_digest
 from seqtask_lab.experiments.job import Job, Measured
+from seqtask_lab.experiments.manifest import COMPUTING
 
 
-def version() -> str:
-    """The release and a digest of its code, since two checkouts can share a number."""
-    return f"{seqtask_lab.__version__} (code {source_digest()[:8]})"
+def versions() -> dict[str, str]:
+    """Of all that a replicate's numbers depend on. seqtask's has a digest, since two checkouts can share a number."""
+    return {
+        "Python": "{}.{}".format(*sys.version_info),
+        "seqtask": f"{seqtask_lab.__version__} (code {source_digest()[:8]})",
+        **{name: importlib.import_module(name).__version__ for name in COMPUTING},
+    }
 
 
-def check_version(who: str, theirs: object, ours: str) -> None:
-    if theirs != ours:
-        raise InputError(
-            f"{who} has seqtask version {theirs}, but this run has {ours}; install the same on both"
-        )
+def check_versions(who: str, theirs: Mapping[str, str], expected: Mapping[str, str]) -> None:
+    """Raise `InputError` if any version that a worker reports is not the one expected."""
+    for name, ours in expected.items():
+        if theirs.get(name, ours) != ours:
+            raise InputError(
+                f"{who} has {name} version {theirs[name]}, but this run has {ours}; install the same on both"
+            )
 
 
 def pack(job: Job, local_modules: Collection[str]) -> bytes:
@@ -34,8 +42,8 @@ def pack(job: Job, local_modules: Collection[str]) -> bytes:
         return bytes(cloudpickle.dumps(job))
 
 
-def run_chunk(expected: str, packed: bytes, first: int, stop: int) -> Measured:
-    check_version("a worker that joined later", version(), expected)
+def run_chunk(expected: Mapping[str, str], packed: bytes, first: int, stop: int) -> Measured:
+    check_versions("a worker that joined later", versions(), expected)
     try:
         job: Job = pickle.loads(packed)
     except ImportError as error:

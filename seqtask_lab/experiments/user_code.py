@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import importlib.metadata
 import importlib.util
 import itertools
 import re
@@ -14,10 +15,12 @@ from types import ModuleType
 import gymnasium as gym
 
 from agents.core.building import Maker
+from seqtask_envs import ENVS
 from seqtask_envs.delays import Delay
 from seqtask_envs.support import cautions, checks
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.sources import is_ours
+from seqtask_lab.experiments.module_state import digest_of, is_users_module, variable_digests
 from seqtask_lab.support import files
 
 _REFERENCE = re.compile(r"[^\W\d][\w.]*:[^\W\d]\w*")
@@ -40,6 +43,26 @@ class UserFiles:
         self._folders = list(dict.fromkeys([*(path.parent for path in self.paths), Path.cwd()]))
         self.digests: dict[str, str] = {}
         self.local_modules: set[str] = set()
+        self._modules: dict[str, ModuleType] = {}  # the user's own, as far as they are loaded
+        self._imported: set[str] = set()  # the top-level names that those import
+        self._registrations: dict[str, object] = {}
+
+    def inputs(self) -> dict[str, str]:
+        """All that the results depend on beyond the experiment's own text, so that any change is noticed on resuming.
+
+        That is `digests`, the present values of the variables in the user's modules, and the versions of the libraries
+        that those modules import.
+        """
+        libraries = importlib.metadata.packages_distributions() if self._imported else {}
+        versions = {
+            f"the version of {library}": importlib.metadata.version(library)
+            for name in sorted(self._imported)
+            for library in libraries.get(name, ())
+        }
+        registered = {
+            f"the registration of {name}": digest_of(value) for name, value in self._registrations.items()
+        }
+        return self.digests | variable_digests(self._modules) | versions | registered
 
     def file(self, field: str, name: object) -> Path:
         found = [folder / name for folder in self._folders if isinstance(name, str | Path)]
@@ -86,7 +109,10 @@ class UserFiles:
         module_name, _, bare = name.rpartition(":")
         if module_name and not is_ours(module_name):
             self._note_module(self._import(field, module_name))
-        entry_point = getattr(gym.registry.get(bare), "entry_point", None)
+        spec = gym.registry.get(bare)
+        if spec is not None and bare not in ENVS:
+            self._registrations[bare] = spec.kwargs, spec.max_episode_steps, spec.additional_wrappers
+        entry_point = getattr(spec, "entry_point", None)
         if isinstance(entry_point, str):
             entry_module = entry_point.partition(":")[0]
             if not is_ours(entry_module):
@@ -129,7 +155,7 @@ class UserFiles:
             self._note_source(module.__name__, Path(file))
 
     def _note_source(self, name: str, path: Path) -> None:
-        """Also the modules that it imports from the experiment's folders, or would in a function not yet called."""
+        """Also the modules that of the user's own that it imports, or would in a function not yet called."""
         shown = name.removeprefix("_own_")
         if shown in self.digests:
             return
@@ -148,11 +174,19 @@ class UserFiles:
             _IMPORTED[path] = spec, digest
             self.digests[shown] = uuid.uuid4().hex
             return
+        if module is not None and is_users_module(module):
+            self._modules[shown] = module
+        elif module is not None:
+            self._imported.add(name.partition(".")[0])
         for other in _imported_names(name, path) if path.suffix == ".py" else ():
             if file := self._own_source(other):
                 if other in sys.modules:
                     self.local_modules.add(other.partition(".")[0])
                 self._note_source(other, file)
+            elif is_users_module(sys.modules.get(other)):
+                self._note_module(sys.modules[other])
+            elif shown in self._modules and not is_ours(other):
+                self._imported.add(other.partition(".")[0])
 
     def _own_source(self, name: str) -> Path | None:
         """The file of a module that is in the experiment's folders."""

@@ -18,7 +18,7 @@ from seqtask_lab.data.policies import policy_frame
 from seqtask_lab.inference import estimators, intervals
 from seqtask_lab.inference.design import examine, is_fixed
 from seqtask_lab.inference.learned import Learned
-from seqtask_lab.inference.thin_cells import thin_cell_warnings
+from seqtask_lab.inference.thin_cells import thin_cell_warnings, too_few_rows, without_cells
 
 
 def _by_person(data: Dataset) -> Dataset:
@@ -75,15 +75,19 @@ def learn_by_cell(
     method = "weighted_cells" if collection.needs_weights else "cells"
     if method == "cells" or not chosen.needs_propensities:
         warnings += collection.plain_warnings
+    counts = data.sums()
+    ends = intervals.cell_intervals(data, bounds, delta, weighted=method == "weighted_cells")
+    too_few = too_few_rows(counts)
+    if too_few.any() and not callable(learner):  # a user's own learner makes its own choice
+        task = without_cells(task, too_few)
+        warnings.append(f"too few rows to be chosen: {rows.describe_cells(too_few)}")
     learnt, fit = chosen.solve(data, task)
     table = np.asarray(learnt)
-    counts = data.sums()
     if not counts.all():
         warnings.append(f"never logged, and so never chosen: {rows.describe_cells(counts == 0)}")
     warnings += thin_cell_warnings(data, table, fixed)
     if data.n_actions == 1:
         warnings.append(f"the log has only one action, {rows.action_labels[0]!r}")
-    ends = intervals.cell_intervals(data, bounds, delta, weighted=method == "weighted_cells")
     return Learned(
         policy=policy_frame(rows, table),
         contexts=_verdicts(rows, data, table, fit.estimates, ends),

@@ -44,7 +44,12 @@ def assumptions(method: str, bounds: Bounds, log: LabelledLog) -> list[str]:
 
 
 def error_rate(confidence: float) -> float:
-    return 1 - checks.number("confidence", confidence, 0.5, 1 - 1e-9)
+    level = checks.number("confidence", confidence)
+    if not 0.5 <= level <= 1 - 1e-9:
+        raise InputError(
+            f"confidence must be at least 0.5 and below 1, such as 0.95, not {checks.brief(confidence)}"
+        )
+    return 1 - level
 
 
 def reward_bounds(reward: Reward, given: Bounds | None) -> tuple[Bounds, list[str]]:

@@ -14,6 +14,7 @@ from scipy import special
 from seqtask_envs.support.arrays import Floats, Ints
 from seqtask_envs.support.checks import InputError
 
+_STRAY_DRAWS = 2
 _MOST_CONDITION = 1e10
 
 
@@ -26,6 +27,7 @@ class Series(NamedTuple):
     starts: Ints  # the first period of each draw
     fewest: int  # the least number of random draws that any action got, the baseline included
     draws: int  # how many were random
+    rarest: str  # the label of the action that got the fewest
 
 
 class LagModel:
@@ -40,9 +42,12 @@ class LagModel:
         instruments = _lagged(series.surprises, max_lag)
         cross = instruments.T @ regressors
         if self.degrees < 1 or np.linalg.cond(cross) > _MOST_CONDITION:
+            advice = "Use a smaller --max-lag, or a longer log"
+            if series.fewest <= _STRAY_DRAWS:
+                advice = "If that label is a misspelling, correct it; otherwise use a longer log"
             raise InputError(
-                f"there are too few draws for lags of up to {max_lag:,}: the rarest action was drawn {series.fewest:,} "
-                f"times in {periods:,} periods. Use a smaller --max-lag, or a longer log"
+                f"there are too few draws for lags of up to {max_lag:,}: the rarest action, {series.rarest!r}, was "
+                f"drawn {series.fewest:,} times in {periods:,} periods. {advice}"
             )
         centred = series.totals - series.totals.mean()
         effects = np.linalg.solve(cross, instruments.T @ centred)

@@ -120,8 +120,17 @@ def _series(periods: Periods) -> Series:
     surprises = weighted if law is None else played - law
     random = periods.starts[data.propensities[periods.starts] < 1]
     others = np.arange(data.n_actions) != periods.baseline
-    fewest = int(np.bincount(data.actions[random], minlength=data.n_actions).min())
-    return Series(data.rewards, played[:, others], surprises[:, others], periods.starts, fewest, random.size)
+    draws = np.bincount(data.actions[random], minlength=data.n_actions)
+    rarest = log.action_labels[draws.argmin()]
+    return Series(
+        data.rewards,
+        played[:, others],
+        surprises[:, others],
+        periods.starts,
+        int(draws.min()),
+        random.size,
+        rarest,
+    )
 
 
 def _law(periods: Periods, played: Floats, own: Floats) -> Floats | None:

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from agents import DoublyRobustLearner, IPWLearner, PessimisticLearner
-from agents.offline.learner import OfflineLearner
 from seqtask_envs.model.dataset import Dataset
 from seqtask_envs.model.task import Task
 from seqtask_envs.support.arrays import Floats, Ints, greedy, ratio
 from seqtask_lab.inference.halves import halves, in_fair_order
 from seqtask_lab.inference.intervals import Bounds
+from seqtask_lab.inference.thin_cells import too_few_rows, without_cells
 
 
 def looks_fitted(data: Dataset, policy: Floats, groups: Ints, bounds: Bounds, thorough: bool) -> bool:
@@ -29,12 +29,14 @@ def _is_best(data: Dataset, policy: Floats, bounds: Bounds, thorough: bool) -> b
     favoured = greedy(policy) > 0
     if favoured.all() or not ((counts > 0).sum(axis=1) > 1).any():
         return False
-    if greedy(ratio(data.sums(data.rewards), counts))[favoured].all():
+    tasks = [Task(data.n_actions, data.n_contexts, reward_range=bounds)]
+    if (too_few := too_few_rows(counts)).any():  # `learn` leaves those out, and other tools may not
+        tasks.append(without_cells(tasks[0], too_few))
+    if any(greedy(ratio(data.sums(data.rewards), counts), task.allowed)[favoured].all() for task in tasks):
         return True
-    task = Task(data.n_actions, data.n_contexts, reward_range=bounds)
-    learners: list[OfflineLearner] = [PessimisticLearner(task), IPWLearner(task), DoublyRobustLearner(task)]
-    learners = [learner for learner in learners if data.counts is None or learner.takes_counts]
-    return thorough and any(np.asarray(learner.solve(data, task)[0])[favoured].all() for learner in learners)
+    kinds = (PessimisticLearner, IPWLearner, DoublyRobustLearner) if thorough else ()
+    learners = [kind(task) for kind in kinds for task in tasks if data.counts is None or kind.takes_counts]
+    return any(np.asarray(learner.solve(data, learner.task)[0])[favoured].all() for learner in learners)
 
 
 def looks_like_a_tree(data: Dataset, policy: Floats, fixed: bool) -> bool:

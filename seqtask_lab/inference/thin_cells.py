@@ -1,15 +1,28 @@
-"""Whether a choice for each context is shown to beat one action for all."""
+"""Cells with too few rows to choose, and whether a choice for each context is shown to beat one action for all."""
 
 import math
 
 import numpy as np
 
 from seqtask_envs.model.dataset import Dataset
-from seqtask_envs.support.arrays import Floats, greedy, ratio
+from seqtask_envs.model.task import Task
+from seqtask_envs.support.arrays import Bools, Floats, greedy, ratio
 from seqtask_lab.inference.estimators import variance_of_mean
 from seqtask_lab.inference.halves import halves, in_fair_order
 
 _MARGIN = 1.645  # standard errors
+_LEAST_ROWS = 3  # with fewer, a cell's interval is nearly the reward's whole range
+
+
+def too_few_rows(counts: Floats) -> Bools:
+    """`[context][action]`: the actions with only a row or two, in a context where another action has more."""
+    enough = counts >= _LEAST_ROWS
+    return np.asarray((counts > 0) & ~enough & enough.any(axis=1, keepdims=True))
+
+
+def without_cells(task: Task, cells: Bools) -> Task:
+    """The task in which the actions flagged in `cells[context][action]` may not be chosen."""
+    return task.replace(actions=[np.flatnonzero(~row).tolist() for row in cells])
 
 
 def thin_cell_warnings(data: Dataset, policy: Floats, fixed: bool) -> list[str]:

@@ -6,7 +6,7 @@ import gymnasium as gym
 
 from seqtask_envs.delays.delay_model import DelayModel
 from seqtask_envs.model.schedule import Schedule
-from seqtask_envs.model.wrapped_tasks import layers
+from seqtask_envs.model.stacks import layers
 from seqtask_envs.runtime.base_env import BaseEnv
 from seqtask_envs.support.spaces import Env
 from wrappers.catalogue import WRAPPERS

@@ -1,14 +1,17 @@
 """One replicate in the Gymnasium loop, for any agent on any env."""
 
 import copy
+from collections.abc import Sequence
 
 import numpy as np
 
 from agents.core.announcer import TaskAnnouncer
 from agents.core.interface import Agent, Learner, method_of
+from seqtask_envs.model.info_keys import Stack
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.recorder import Recorder
 from seqtask_envs.model.schedule import Schedule
+from seqtask_envs.model.stacks import StepGuard, describe, steps_taken
 from seqtask_envs.model.task import Task
 from seqtask_envs.runtime.linking import Linked
 from seqtask_envs.scoring.regret import DRAWN, charge_answers
@@ -58,11 +61,18 @@ class SteppedRun:
         self._probabilities = method_of(agent, "probabilities") if is_transparent(env) else None
         self._announcer = TaskAnnouncer(agent, (task, *task.following))
         self._records = learner is not None or keeps.log or keeps.pulls
-        if own is None and self._records:
-            self._recorder = Recorder(env.action_space, reads_action=False, space=env.observation_space)
-        else:
-            space = later.observation_space if later.n_features else None
-            self._recorder = Recorder(later.n_actions, space=space)
+        stack = describe(env)
+        self._guard = StepGuard(
+            stack if (own is not None or self._records) and not is_transparent(env) else Stack(),
+            "the experiment",
+        )
+        if own is not None:  # the log is in the env's own terms, whatever a wrapper makes of them
+            stack.require_single_steps("the experiment")
+            self._recorder = Recorder(
+                later.n_actions, space=later.observation_space if later.n_features else None
+            )
+        elif self._records:
+            self._recorder = Recorder(env.action_space, stack.without("action"), env.observation_space)
         self._observation = env.reset(seed=seed)[0]
         self._clock = 0
         self._until = 0
@@ -87,9 +97,14 @@ class SteppedRun:
             self.reward[0] = self._received
             self._tick(rounds)
 
+    def _steps_taken(self) -> Sequence[int]:
+        return steps_taken(self._env)
+
     def _step(self) -> tuple[int, float, bool, Info]:
         action = self._agent.act(self._observation)
+        self._guard.before_step(self._steps_taken)
         self._observation, earned, terminated, truncated, info = self._env.step(action)
+        self._guard.after_step(self._steps_taken)
         reward = checks.reward("the env's reward", earned)
         self._agent.observe(self._observation, reward, terminated, truncated, info)
         self._received += reward

@@ -2,12 +2,15 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import math
 import os
 import re
+import shutil
+import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,19 +30,48 @@ _NUMBER = re.compile(r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?")
 
 @contextlib.contextmanager
 def atomically(path: PathLike) -> Iterator[Path]:
-    """Yields a temporary path, which replaces `path` once the block has written it."""
-    path = Path(path)
-    if path.is_dir():
+    """Yields a temporary path, which replaces `path` once the block has written it.
+
+    A symbolic link stays, and its target is replaced. A file that exists keeps its mode and, where that is allowed, its
+    owner and group.
+    """
+    target = Path(os.path.realpath(path))
+    if target.is_dir():
         raise InputError(f"{path} is a folder; give a file name")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path} is a device or a pipe, which saving would replace; give a file name")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    old = target.stat() if target.exists() else None
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        if old is not None:  # the old file may be private, so the new one is too while it is written
+            partial.touch(0o600)
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
-        partial.replace(path)
+        if old is not None:
+            _copy_permissions(old, partial)
+        partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _copy_permissions(old: os.stat_result, path: Path) -> None:
+    if hasattr(os, "chown"):
+        for owner in (-1, old.st_uid):  # the group alone first, which an ordinary user may keep
+            with contextlib.suppress(OSError):
+                os.chown(path, owner, old.st_gid)
+    path.chmod(stat.S_IMODE(old.st_mode))
+
+
+def move(source: Path, path: Path) -> None:
+    """Move a file over `path` at one stroke, which keeps its mode and its link as `atomically` does."""
+    if not os.path.lexists(path):
+        source.replace(path)
+        return
+    with atomically(path) as partial:
+        shutil.copyfile(source, partial)
+    source.unlink()
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:
@@ -67,16 +99,20 @@ def unshield(value: object) -> object:
     return value[1:] if isinstance(value, str) and value.startswith("'") and _FORMULA.match(value) else value
 
 
-def write_csv(path: PathLike, frame: "pd.DataFrame") -> None:
-    """Python quotes a label only for the characters of the line ending, so one with a CR calls for CR LF."""
-    safe = frame.copy()
-    labels = list(frame.columns)
-    for name in frame.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = frame[name].map(shield)
-        labels += list(frame[name].unique())
+def write_csv(path: PathLike, frame: "pd.DataFrame", more: Iterable["pd.DataFrame"] = ()) -> None:
+    """Write `frame`, and then the rows of `more`, which have its columns and no other labels.
+
+    Python quotes a label only for the characters of the line ending, so one with a CR calls for CR LF.
+    """
+    texts = frame.select_dtypes(exclude=["number", "bool"])
+    labels = itertools.chain(frame.columns, *(texts[name].unique() for name in texts))
     ending = "\r\n" if any("\r" in str(label) for label in labels) else "\n"
-    with atomically(path) as partial:
-        safe.rename(columns=shield).to_csv(partial, index=False, lineterminator=ending, compression=None)
+    with atomically(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        for part in itertools.chain([frame], more):
+            safe = part.copy()
+            for name in part.select_dtypes(exclude=["number", "bool"]):
+                safe[name] = part[name].map(shield)
+            safe.rename(columns=shield).to_csv(file, header=part is frame, index=False, lineterminator=ending)
 
 
 def digest(path: Path) -> str:

@@ -270,6 +270,5 @@ def test_a_row_of_pandas_is_read_by_its_names():
 def test_learning_under_a_wrapper_that_changes_observations():
     env = gym.wrappers.TransformObservation(make(features=[[-1], [1]], labels=[0, 1]), np.negative, None)
     agent = agents.TwoPhaseAgent(agents.Uniform(env, seed=0), agents.RidgeLearner(env))
-    with pytest.warns(UserWarning, match="as the agent saw them"):
-        trace = play(env, agent, 300)
+    trace = play(env, agent, 300)
     assert {reward for _, _, reward, _ in trace[200:]} == {1}

@@ -92,14 +92,13 @@ def test_threads_may_share_a_policy():
     assert list(played) == [{0}, {1}, {2}, {3}]
 
 
-def test_overlapping_decisions_warn_once_and_can_be_taught():
+def test_overlapping_decisions_are_refused_and_can_be_taught():
     agent = agents.UCB(Task(2, 2), seed=0)
-    with pytest.warns(UserWarning, match=r"more than once.*teach") as said:  # noqa: PT031
-        for _ in range(3):
-            agent.act(0)
-            agent.act(1)
-            agent.observe(0, 1.0)
-    assert len(said) == 1
+    agent.act(0)
+    agent.act(1)
+    with pytest.raises(InputError, match=r"more than once.*teach"):
+        agent.observe(0, 1.0)
+    assert agent.probabilities(1).tolist() == [0.5, 0.5]
     assert agent.probabilities(0).tolist() == [0.5, 0.5]
     agent.teach(0, 1, 1.0)
     assert agent.probabilities(0).tolist() == [1, 0]
@@ -120,3 +119,25 @@ def test_a_bad_lesson_changes_nothing(bad):
     with pytest.raises(InputError):
         agent.teach(*bad)
     assert agent.policy().tolist() == [[0.5, 0.5]] * 2
+
+
+def test_agents_nested_too_deeply_are_refused():
+    agent = agents.UCB(Task(2))
+    for _ in range(8):
+        agent = agents.MixedExploration(agent)
+    with pytest.raises(InputError, match="at most 8 agents"):
+        agents.CountFloor(agent, 1)
+    table = "ucb"
+    for _ in range(29):
+        table = {"kind": "mixed", "base": table}
+    with pytest.raises(InputError, match="at most 8 agents"):
+        seqtask_lab.run({"env": {"id": "TwoTaskBandit-v0"}, "agents": [table]})
+
+
+@pytest.mark.parametrize("info", [[1], "info", 0])
+def test_info_must_be_a_dict(info):
+    learner = agents.SampleMeanLearner(Task(2)).fit(Log([0], [0], [[1, 0]], [1]))
+    for agent in (agents.UCB(Task(2)), learner, agents.TwoPhaseAgent(agents.UCB(Task(2)), learner)):
+        agent.act(0)
+        with pytest.raises(InputError, match="info must be the dict"):
+            agent.observe(0, 1.0, info=info)

@@ -296,7 +296,7 @@ class Means(agents.OfflineLearner):
 @pytest.mark.parametrize("wrappers", [[], [{"kind": "delayed_reward", "delay": GEOMETRIC}]])
 def test_an_own_learner_keeps_the_agent_compiled(wrappers):
     own = both_ways(TWO_TASKS, {"kind": "mixed", "alpha": 1, "offline": Means}, wrappers)
-    bundled = both_ways(TWO_TASKS, {"kind": "mixed", "alpha": 1}, wrappers)
+    bundled = both_ways(TWO_TASKS, {"kind": "mixed", "alpha": 1, "offline": "sample_mean"}, wrappers)
     assert_same(own)
     assert np.array_equal(own["simple_regret", 60][0], bundled["simple_regret", 60][0])
 

@@ -9,6 +9,7 @@ from packaging.version import Version
 from sb3_contrib import QRDQN, TRPO, MaskablePPO, RecurrentPPO
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from agents.sb3 import LogCallback, SB3Agent
 from seqtask_envs import InputError
@@ -139,3 +140,21 @@ def test_arrivals_become_tensors():
     envs.reset(seed=0)
     rewards = [envs.step(torch.zeros(2, dtype=torch.int64))[1] for _ in range(2)]
     assert torch.stack(rewards).tolist() == [[0, 0], [1, 1]]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda envs: MaskablePPO("MlpPolicy", envs, **SHORT),
+        lambda envs: RecurrentPPO("MlpLstmPolicy", envs, policy_kwargs={"lstm_hidden_size": 8}, **SHORT),
+        lambda envs: QRDQN("MlpPolicy", envs, learning_starts=8, buffer_size=99, seed=0),
+    ],
+)
+def test_under_vec_normalize_the_log_and_the_score_are_the_envs_own(make):
+    env = gym.make("FeatureBandit-v0", features=[[100.0], [102.0]], labels=[0, 1])
+    model = make(envs := VecNormalize(DummyVecEnv([lambda: env])))
+    log = logged(model, 32)
+    assert np.array_equal(log.rewards, log.actions == (log.observations[:, 0] == 102))
+    inputs = envs.normalize_obs(np.array([[100.0], [102.0]]))
+    wrong = [model.predict(row, deterministic=True)[0] != label for label, row in enumerate(inputs)]
+    assert env.unwrapped.regret(model) == np.mean(wrong)

@@ -65,9 +65,9 @@ def test_it_deploys_in_the_last_task_whoever_knows_the_schedule(online, before):
     assert (len(agent.log), set(actions[-50:])) == (50 * before, {1})
 
 
-def test_a_deployment_with_no_online_phase_is_warned_of():
+def test_a_deployment_with_no_online_phase_is_refused():
     env = gym.make("TwoTaskDeploy-v0")
-    with pytest.warns(UserWarning, match="no online phase"):
+    with pytest.raises(InputError, match="no online phase"):
         play(env, TwoPhaseAgent(UCB(env), SampleMeanLearner(env)), 2)
 
 

@@ -239,7 +239,7 @@ def test_a_missing_code_that_could_be_read_as_a_number(learn, cell, code):
         (CLEAN, {"missing": "-99,-98"}, "'-99,-98' is in none of the columns"),
         ('arm\ty\tnote\nA\t0\t"\nA\t1\t\nA\t0\t"\nB\t1\t\n', {}, "line 2: a quotation mark makes the next 2"),
         (CLEAN.replace("A", "-").replace("B", "10"), {}, "'-' is taken as a label"),
-        (CLEAN + "\\N,0\n", {}, "is taken as a label"),
+        (CLEAN + "null,0\n", {}, "is taken as a label"),
         (CLEAN + ROWS * 2 + "Subtotal,0.5\n" * 3, {}, "may mark rows of totals"),
     ],
     ids=lambda value: "",

@@ -12,7 +12,11 @@ from tests.release import survey
 
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 # The defaults that have changed since the release: each argument's name, and its default now.
-NEW_DEFAULTS = {}
+NEW_DEFAULTS = {
+    "wrappers:DelayedReward.__init__": {"on_end": "None"},
+    "wrappers.vector:DelayedReward.__init__": {"on_end": "None"},
+    "wrappers:TaskSwitch.__init__": {"outcome_key": "None"},
+}
 
 
 def pinned(part):

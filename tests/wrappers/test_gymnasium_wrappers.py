@@ -139,7 +139,7 @@ def test_ignored_observations_warn_once():
 
 def test_a_switch_that_no_episode_reaches():
     tasks = [{"reward": [1]}, {"reward": [-1]}]
-    with pytest.warns(UserWarning, match='clock="total"'):
+    with pytest.raises(InputError, match='clock="total"'):
         wrappers.TaskSwitch(gym.make("CartPole-v1"), tasks, at=[1000])
     with pytest.warns(UserWarning, match='clock="total"'):
         roll(wrappers.TaskSwitch(gym.make("CartPole-v1"), tasks, at=[200]), 400, seed=0)

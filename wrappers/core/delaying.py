@@ -1,7 +1,7 @@
 """Holding rewards back, for one env or for many."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import gymnasium as gym
@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from seqtask_envs.delays.catalogue import DelaySpecs
 from seqtask_envs.delays.delay_model import DelayModel
-from seqtask_envs.model.wrapped_tasks import reports_own_actions
+from seqtask_envs.model.info_keys import DELAY_KEYS, InfoReader, Stack
+from seqtask_envs.model.stacks import Reporter, StepGuard, describe, layers, spaces_of
 from seqtask_envs.runtime.batching import are_given, let_arrivals_convert
 from seqtask_envs.runtime.delay_line import DelayLine
 from seqtask_envs.runtime.delay_queue import DELIVER, SEND
@@ -25,33 +26,27 @@ from seqtask_envs.support.spaces import (
     Env,
     Info,
     Observation,
-    Space,
     VectorEnv,
     box_size,
     has_arrivals,
     index_count,
 )
+from wrappers.core.reward_leaks import RewardHider
 from wrappers.core.stack import delay_layers, own_env
-
-# Each would give away a reward before it arrives. "episode" is Monitor's and RecordEpisodeStatistics's return.
-HIDDEN = frozenset(
-    [
-        "outcome",
-        "arrivals",
-        "arrived_outcomes",
-        "origins",
-        "origin_tasks",
-        "own_step",
-        "origin_features",
-        "episode",
-        "reward",
-        "vector_reward",
-    ]
-)
 
 _STEP, _OBSERVATION, _ACTION, _TASK = range(-ORIGIN_FIELDS, 0)  # after an origin's features, if it has any
 _UNSEEN_DEPTH = 64  # for a delay around single envs' delays, which cannot be counted from outside
 _ANONYMOUS = "mode: rewards that an inner delay has made anonymous cannot be attributed"
+NEEDS_SCALAR = "DelayedReward needs a scalar reward; put a TaskSwitch inside it to score a vector"
+_PLAIN_WRAPPERS = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
+_MOST_FINAL_REWARDS = (
+    3  # after so many, with none earlier in an episode, the env is taken to pay only at the end
+)
+_CANCELLED = (
+    "this env pays only in the last step of an episode, and by default that step flushes the rewards in flight, so the "
+    'delay would hold nothing back. Pass on_end="carry" to let them arrive in later episodes, or on_end="flush" if you '
+    "do mean that"
+)
 
 
 class Sending(NamedTuple):
@@ -62,9 +57,12 @@ class Sending(NamedTuple):
 
 
 def records_of(reward: ArrayLike, info: Info) -> list[list[float]]:
-    """What one env's step sends: its reward with its outcomes, or each arrival of an inner delay with its own."""
+    """What one env's step sends: its reward with its outcomes, or each arrival of an inner delay with its own.
+
+    `info` must hold only seqtask's own entries.
+    """
     if math.prod(np.shape(reward)) != 1:
-        raise InputError("DelayedReward needs a scalar reward; put a TaskSwitch inside it to score a vector")
+        raise InputError(NEEDS_SCALAR)
     total = checks.reward("the env's reward", reward)
     if not has_arrivals(info):
         return [[total, *np.ravel(info.get("outcome", ())).tolist()]]
@@ -80,15 +78,33 @@ def records_of(reward: ArrayLike, info: Info) -> list[list[float]]:
     return [[arrival, *outcome] for arrival, outcome in zip(arrivals, outcomes, strict=True)]
 
 
-class Delaying:
+def _pays_only_at_the_end(env: Env | VectorEnv) -> bool:
+    """Whether the env publishes its model as `P`, as FrozenLake does, and that has rewards only where it terminates."""
+    *wrappers, bottom = layers(env)
+    model = getattr(bottom, "P", None)
+    if not isinstance(model, Mapping) or not all(
+        isinstance(wrapper, _PLAIN_WRAPPERS) for wrapper in wrappers
+    ):
+        return False
+    try:
+        return all(
+            ends or reward == 0
+            for state in model.values()
+            for moves in state.values()
+            for _, _, reward, ends in moves
+        )
+    except (AttributeError, TypeError, ValueError):  # its `P` is something else
+        return False
+
+
+class Delaying(Reporter):
     """The part of `DelayedReward` that is the same for one env and for a vector of them."""
 
     def _start_delaying(
         self,
         env: Env | VectorEnv,
-        spaces: tuple[Space, Space],
         delay: DelaySpecs,
-        on_end: str,
+        on_end: str | None,
         mode: str,
         stated_delay: DelaySpecs | None,
     ) -> None:
@@ -100,11 +116,16 @@ class Delaying:
         inner = delay_layers(env)
         if mode == "attributed" and not all(layer.delay_model.instant for layer in inner):
             raise InputError(_ANONYMOUS)
-        observation_space, action_space = spaces
+        observation_space, action_space = spaces_of(env)
         self._n_actions = index_count(action_space)
-        self.delay_model = DelayModel.make(delay, stated_delay, self._n_actions or None, on_end, mode)
+        # While the default flush has held nothing back: how many rewards it has paid at once. Otherwise None.
+        self._flushed_at_once: int | None = None
+        if on_end is None:
+            on_end = "flush"
+            self._flushed_at_once = _MOST_FINAL_REWARDS if _pays_only_at_the_end(env) else 0
+        self.set_delay_model(DelayModel.make(delay, stated_delay, self._n_actions or None, on_end, mode))
         self.depth = len(inner)
-        self._reads_action = self._n_actions > 0 and reports_own_actions(env)
+        self._inspect(env)
         self._counted = isinstance(observation_space, Discrete)
         columns = box_size(observation_space)
         self._columns = columns if mode == "attributed" and columns <= MAX_FEATURES else 0
@@ -112,26 +133,64 @@ class Delaying:
             (self._columns + ORIGIN_FIELDS, 1 if isinstance(env, gym.Env) else env.num_envs)
         )
         self._seeds: Words | None = None
-        self._generator: np.random.Generator | None = None
-        self._line: DelayLine | None = None
+        self._generator: object = None
+
+    def _inspect(self, env: Env | VectorEnv) -> None:
+        """Find what may be read from the `info` of the env inside."""
+        self._inner = stack = describe(env)
+        self._info = InfoReader(stack, "DelayedReward")
+        self._guard = StepGuard(stack, "DelayedReward")
+        self._hider = RewardHider(stack.keys)
+
+    def seqtask_reports(self, inner: Stack) -> Stack:
+        return Stack(inner.keys | DELAY_KEYS, hides_columns=inner.hides_columns)
 
     def set_delay_model(self, model: DelayModel) -> None:
+        self._refuse_cancelled(model)
         self.delay_model = model
-        self._line = None
+        self._line: DelayLine | None = None
+
+    def _refuse_cancelled(self, model: DelayModel) -> None:
+        if (self._flushed_at_once or 0) >= _MOST_FINAL_REWARDS and model.holds_back:
+            raise InputError(_CANCELLED)
+
+    def _watch_default_flush(self, earned: Floats | float, ended: Bools | bool) -> None:
+        """Raise `InputError` once it is plain that the default `on_end` pays every reward in the step that earns it."""
+        if self._flushed_at_once is None:
+            return
+        paid = np.not_equal(earned, 0)
+        if (paid & np.logical_not(ended)).any():
+            self._flushed_at_once = None
+        elif paid.any():
+            self._flushed_at_once += 1
+            self._refuse_cancelled(self.delay_model)
+
+    def _generator_is_assigned(self, generator: object) -> bool:
+        """Whether the user has given the env another `np_random` since its last reset. Ask before resetting it."""
+        return self._seeds is not None and generator is not self._generator
 
     def _reset_lanes(
         self,
         mask: Bools,
         seeds: Sequence[int | None],
-        generator: np.random.Generator | None,
+        generator: object,
+        assigned: bool,
         observations: Observation,
     ) -> None:
-        """`generator` is the env's. Envs without a seed follow it, if it is new, and leave its draws untouched."""
+        """Start an episode in the envs of `mask`. A seed that a wrapper inside gives the env renews nothing here.
+
+        `generator` is the env's. At first, or if it was `assigned`, envs without a seed follow it, and leave its own
+        draws untouched.
+        """
         let_arrivals_convert()
         renewed = mask & are_given(seeds)
-        if self._seeds is None or (generator is not self._generator and not renewed.any()):
+        if self._seeds is None or (assigned and not renewed.any()):
             renewed = np.ones(mask.size, bool)
-            spawned = np.random.default_rng() if generator is None else generator.spawn(1)[0]
+            spawned = (
+                generator.spawn(1)[0]
+                if isinstance(generator, np.random.Generator)
+                else np.random.default_rng()
+            )
             spare = spawned.integers(2**63, size=mask.size, dtype=np.int64).tolist()
             seeds = [other if own is None else own for own, other in zip(seeds, spare, strict=True)]
         self._generator = generator
@@ -142,7 +201,7 @@ class Delaying:
         else:
             self._seeds[renewed] = words
         if self._line is not None:
-            self._line.abandon(mask)
+            self._line.abandon(mask & ~renewed)
             if renewed.any():
                 self._line.reseed(renewed, words)
         self._origins[_STEP, renewed] = 0
@@ -163,7 +222,7 @@ class Delaying:
         form: Form[Reward],
         sendings: Sequence[Sending],
         actions: Ints | int,
-        tasks: object,
+        tasks: Ints | int,
         ended: Bools | bool,
         idle: Bools | None = None,
         relayed: bool = False,
@@ -179,8 +238,7 @@ class Delaying:
             if len(sendings) != 1 and not (idle is not None and idle.all()):
                 raise InputError(_ANONYMOUS)
             self._origins[_ACTION] = actions if self._n_actions else -1
-            indices = np.asarray(tasks)  # another suite's "task" may be anything
-            self._origins[_TASK] = indices if indices.dtype.kind in "iu" else 0
+            self._origins[_TASK] = tasks
         if self._line is None and sendings:
             self._open(len(sendings[0].records), relayed)
         line = self._line

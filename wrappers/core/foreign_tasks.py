@@ -1,16 +1,18 @@
 """Tasks on another suite's env: their clock, and what each does to an observation, an action and a reward."""
 
 import bisect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import gymnasium as gym
 import numpy as np
 
-from seqtask_envs.model.schedule import NEVER, Tasks, switch_rounds, task_list
+from seqtask_envs.model.info_keys import OutcomeReader, Stack
+from seqtask_envs.model.schedule import Tasks
+from seqtask_envs.model.stacks import describe
 from seqtask_envs.model.task import Task
+from seqtask_envs.model.wrapped_tasks import resets_in_steps
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools
-from seqtask_envs.support.cautions import Once
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import (
     WHOLE_OBSERVATION,
@@ -26,23 +28,26 @@ from wrappers.core.stack import Transition
 
 
 class ForeignTasks:
-    """
+    """Applies a sequence of tasks to another library's env. The arguments are those of `TaskSwitch`.
+
     Attributes:
         pinned: A task that holds whatever the clock says.
         observation: The env's own pending observation, once an episode has begun.
+        stack: What `info` holds once the tasks have written their entries.
     """
 
     def __init__(
-        self, env: Env, tasks: Tasks, at: int | Sequence[int] | None, outcome_key: str, carries_clock: bool
+        self, env: Env, tasks: Tasks, starts: tuple[int, ...], outcome_key: str | None, carries_clock: bool
     ) -> None:
-        self._starts = switch_rounds(at, len(task_list(tasks)))
-        self._key = outcome_key
+        self._starts = starts
+        inner = describe(env)
+        self._outcomes = OutcomeReader("TaskSwitch", inner.repeater, outcome_key)
         self._carries_clock = carries_clock
         self._space = space = env.observation_space
         self._n_actions = index_count(env.action_space)
         blank = Task(self._n_actions or 1, int(space.n) if isinstance(space, Discrete) else 1)
         blank = blank.replace(observation_space=space)
-        self.tasks = tuple(blank.amend(spec, f"tasks[{i}]").sealed() for i, spec in enumerate(tasks))
+        posed = [blank.amend(spec, f"tasks[{i}]") for i, spec in enumerate(tasks)]
         tables = [spec if isinstance(spec, Mapping) else {} for spec in tasks]
         self._blind = [
             not isinstance(space, Discrete) and t.get("policy_class", "full") != "full" for t in tables
@@ -51,23 +56,18 @@ class ForeignTasks:
             raise InputError("policy_class: only Discrete and Box observations can be hidden")
         if not self._n_actions and any("actions" in table for table in tables):
             raise InputError("actions: only a Discrete action space can be limited")
+        written = {
+            "context": isinstance(space, Discrete),
+            "action": self._n_actions,
+            WHOLE_OBSERVATION: any(self._blind),
+        }
+        keys = frozenset(["outcome", "task", "next_task", *(key for key in written if written[key])])
+        self.stack = Stack(keys, hides_columns=any(self._blind))
+        altered = ["resets"] if resets_in_steps(env) else []
+        self.tasks = tuple(task.replace(info_keys=keys, altered=altered).sealed() for task in posed)
         self.pinned: int | None = None
         self.observation: Observation = None
         self._clock = 0
-        self._all_steps = 0
-        self._longest = 0
-        self._once = Once()
-        if env.spec is not None and env.spec.max_episode_steps is not None:
-            self._warn_of_unreached(env.spec.max_episode_steps, NEVER - 1)
-
-    def _warn_of_unreached(self, longest: int, steps: int) -> None:
-        missed = [start for start in self._starts if longest <= start <= steps]
-        if missed and not self._carries_clock:
-            self._once.warn(
-                f"TaskSwitch counts steps within an episode, and no episode lasts beyond step {missed[-1]:,}, so "
-                'that switch never comes; to count across episodes, pass clock="total"'
-            )
-            self._longest = NEVER
 
     def index_at(self, clock: int) -> int:
         return bisect.bisect_right(self._starts, clock) - 1 if self.pinned is None else self.pinned
@@ -91,15 +91,15 @@ class ForeignTasks:
     def mask(self) -> Bools:
         return np.array(self.tasks[self.index].allowed[self._group()])
 
-    def reset(self, observation: Observation, seeded: bool) -> None:
-        if self._clock and self.pinned is None:
-            self._longest = max(self._longest, self._clock)
-            self._warn_of_unreached(self._longest, self._all_steps)
+    def reset(self, observation: Observation, info: Info, seeded: bool) -> tuple[Observation, Info]:
+        """Start an episode from what the env's reset gave, and return that as the first task shows it."""
         if seeded or not self._carries_clock:
             self._clock = 0
         self.observation = observation
+        return self.shown(), {**info, "next_task": self.index}
 
-    def step(self, env: Env, action: Action) -> Transition:
+    def step(self, env: Env, action: Action, cut: bool) -> Transition:
+        """Step the env under the task in force. `cut` says that a time limit outside ends the episode here."""
         index = self.index
         known: Info = {}
         if isinstance(self._space, Discrete):
@@ -111,16 +111,23 @@ class ForeignTasks:
             action = checks.index("action", action, self._n_actions)
             known["action"] = action = action if mask[action] else int(mask.argmax())
         self.observation, reward, terminated, truncated, info = env.step(action)
-        outcome = np.array(info.get(self._key, reward), dtype=np.float64, ndmin=1)
-        weights = self.tasks[index].weights
-        if self._key not in info and weights is not None and outcome.size != weights.size:
-            raise InputError(
-                f"tasks[{index}].reward has {weights.size} weights, but the env has no info[{self._key!r}] "
-                f"and its reward has {outcome.size} entries"
-            )
+        outcome = self._outcomes.read(info)
+        if outcome is None:
+            outcome = np.array(reward, dtype=np.float64).ravel()
+            weights = self.tasks[index].weights
+            if weights is not None and outcome.size != weights.size:
+                raise InputError(
+                    f"tasks[{index}].reward has {weights.size} weights, but the env's reward has {outcome.size} "
+                    'entries, and it gives no vector in info["outcome"]; if it uses another key, pass outcome_key'
+                )
+        else:
+            info = {key: value for key, value in info.items() if key != self._outcomes.key}
+        earned = checks.reward("the task's reward", self.tasks[index].score(outcome))
         self._clock += 1
-        self._all_steps += 1
-        restarts = (terminated or truncated) and not self._carries_clock
-        info = {key: value for key, value in info.items() if key != self._key}
-        info |= {"outcome": outcome, "task": index, "next_task": self.index_at(0) if restarts else self.index}
-        return self.shown(), float(self.tasks[index].score(outcome)), terminated, truncated, info | known
+        restarts = (terminated or truncated or cut) and not self._carries_clock
+        known |= {
+            "outcome": outcome,
+            "task": index,
+            "next_task": self.index_at(0) if restarts else self.index,
+        }
+        return self.shown(), earned, terminated, truncated, info | known

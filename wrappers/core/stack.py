@@ -5,7 +5,7 @@ from typing import Protocol, cast
 import gymnasium as gym
 
 from seqtask_envs.delays.delay_model import DelayModel
-from seqtask_envs.model.wrapped_tasks import layers
+from seqtask_envs.model.stacks import layers
 from seqtask_envs.runtime.base_env import BaseEnv
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.plain import plain_table

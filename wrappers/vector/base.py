@@ -1,16 +1,21 @@
 """What the vector wrappers share: the autoreset mode, and reading a batched `info`."""
 
+import functools
+
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
+from seqtask_envs.model.stacks import Layer, StepGuard, layers, steps_taken
 from seqtask_envs.runtime.batching import split_info
 from seqtask_envs.support.arrays import Bools, Floats
 from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.spaces import Info, Observation, VectorEnv
+from seqtask_envs.support.spaces import Action, Info, Observation, VectorEnv
 
 Transitions = tuple[Observation, Floats, Bools, Bools, Info]
+
+_CONVERTERS = ("NumpyToTorch", "JaxToTorch")  # by name, since importing them needs PyTorch
 
 
 class VectorWrapper(gym.vector.VectorWrapper):
@@ -22,12 +27,32 @@ class VectorWrapper(gym.vector.VectorWrapper):
     def __init__(self, env: VectorEnv) -> None:
         if not isinstance(env, gym.vector.VectorEnv):
             raise InputError(f"env must be a Gymnasium vector env, not {type(env).__name__}")
+        for layer in layers(env):
+            refuse_other_forms(layer, type(self).__name__)
         super().__init__(env)
         self._mode = autoreset_mode(env)
         self._idle = np.zeros(self.num_envs, bool)
 
+    def _guarded_step(self, actions: Action, guard: StepGuard) -> Transitions:
+        """Step the env inside, and have `guard` check that no wrapper repeats the step."""
+        count = functools.partial(steps_taken, self.env)
+        guard.before_step(count)
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        guard.after_step(count, self._idle | terminated | truncated)
+        return observations, rewards, terminated, truncated, info
+
     def _note_ends(self, ended: Bools) -> None:
         self._idle = ended & (self._mode is AutoresetMode.NEXT_STEP)
+
+
+def refuse_other_forms(layer: Layer, reader: str) -> None:
+    """Raise `InputError` for a wrapper that returns tensors or a list of infos, which `reader` cannot read."""
+    name = type(layer).__name__
+    if isinstance(layer, gym.wrappers.vector.DictInfoToList) or name in _CONVERTERS:
+        raise InputError(
+            f"{name} changes the form of what a vector env returns, and {reader} reads NumPy arrays and one dict of "
+            f"info; leave {name} out, or put it outside"
+        )
 
 
 def autoreset_mode(env: VectorEnv) -> AutoresetMode:

@@ -3,39 +3,49 @@
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
+from numpy.typing import NDArray
 
 from seqtask_envs.delays.catalogue import DelaySpecs
 from seqtask_envs.runtime.batching import Seeds, reset_mask, seed_list
 from seqtask_envs.runtime.infos import ManyEnvs
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats
+from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import Action, Info, Observation, VectorEnv
-from wrappers.core.delaying import HIDDEN, Delaying, Sending, records_of
+from wrappers.core.delaying import NEEDS_SCALAR, Delaying, Sending, records_of
 from wrappers.core.stack import own_env
 from wrappers.vector.base import Transitions, VectorWrapper, step_entry, step_infos
 
 
 class DelayedReward(VectorWrapper, Delaying):
-    """The step in which an env only resets is no round: it sends nothing, and no delay runs down."""
+    """Holds back the rewards of each env in a vector env. The arguments are those of `wrappers.DelayedReward`.
+
+    The step in which an env only resets is no round: it sends nothing, and no delay runs down.
+    """
 
     def __init__(
         self,
         env: VectorEnv,
         delay: DelaySpecs,
-        on_end: str = "flush",
+        on_end: str | None = None,
         mode: str = "anonymous",
         stated_delay: DelaySpecs | None = None,
     ) -> None:
         super().__init__(env)
-        spaces = env.single_observation_space, env.single_action_space
-        self._start_delaying(env, spaces, delay, on_end, mode, stated_delay)
+        self._start_delaying(env, delay, on_end, mode, stated_delay)
+
+    def _env_generator(self) -> object:
+        own = own_env(self.env)
+        return None if own is None else own.np_random
 
     def reset(self, *, seed: Seeds = None, options: Info | None = None) -> tuple[Observation, Info]:
         mask = reset_mask(options, self.num_envs)
         seeds = seed_list(seed, self.num_envs)
+        assigned = self._generator_is_assigned(self._env_generator())
         observations, info = self.env.reset(seed=seed, options=options)  # type: ignore[arg-type]
-        own = own_env(self.env)
-        self._reset_lanes(mask, seeds, None if own is None else own.np_random, observations)
+        if self._seeds is None:  # envs in other processes know their wrappers only now
+            self._inspect(self.env)
+        self._reset_lanes(mask, seeds, self._env_generator(), assigned, observations)
         self._idle &= ~mask
         return observations, info
 
@@ -45,42 +55,48 @@ class DelayedReward(VectorWrapper, Delaying):
         played = np.zeros(self.num_envs, np.int64)
         if self._n_actions:
             played = actions = checks.indices("actions", actions, self.num_envs, self._n_actions)
-        observations, earned, terminated, truncated, info = self.env.step(actions)
-        if self._reads_action and (reported := step_entry(info, "action")) is not None:
+        observations, earned, terminated, truncated, info = self._guarded_step(actions, self._guard)
+        self.count_step()
+        if np.size(earned) != self.num_envs:
+            raise InputError(NEEDS_SCALAR)
+        earned = checks.table("the env's rewards", np.ravel(earned), "env")
+        if self._n_actions and (reported := self._own_entry(info, "action")) is not None:
             played = checks.indices('info["action"]', reported, self.num_envs, self._n_actions)
+        tasks = self._own_entry(info, "task")
         ended = terminated | truncated
-        idle = self._idle if self._idle.any() else None
-        relayed = step_entry(info, "arrivals") is not None
-        sendings = self._relayed(earned, info) if relayed else [self._direct(earned, info, idle)]
+        self._watch_default_flush(earned, ended)
         rewards, arrived = self._exchange(
             ManyEnvs(self.num_envs),
-            [] if self._idle.all() else sendings,
+            [] if self._idle.all() else self._sendings(earned, info),
             played,
-            step_entry(info, "task"),
+            0 if tasks is None else tasks.astype(np.int64),
             ended,
-            idle,
-            relayed,
+            self._idle if self._idle.any() else None,
+            relayed=self._own_entry(info, "arrivals") is not None,
         )
         closing = ended & (self._mode is AutoresetMode.SAME_STEP)
-        info = _rewrite(info, arrived, ~self._idle & ~closing)
+        info = self._rewrite(info, earned, arrived, ~self._idle & ~closing)
         if closing.any():
-            info["final_info"] = _rewrite(info.get("final_info", {}), arrived, closing)
+            info["final_info"] = self._rewrite(info.get("final_info", {}), earned, arrived, closing)
         self._note(observations, ended)
         self._note_ends(ended)
         return observations, rewards, terminated, truncated, info
 
-    def _direct(self, rewards: Floats, info: Info, idle: Bools | None) -> Sending:
-        """`records_of` for all the envs at once."""
-        fields = [checks.table("the env's rewards", rewards, "env")]
-        outcomes = step_entry(info, "outcome")
-        if outcomes is not None:
-            fields += list(np.reshape(outcomes, (self.num_envs, -1)).T)
-        return Sending(np.array(fields, np.float64), idle)
+    def _own_entry(self, info: Info, key: str) -> NDArray[np.generic] | None:
+        return step_entry(info, key) if key in self._inner.keys else None
 
-    def _relayed(self, rewards: Floats, info: Info) -> list[Sending]:
+    def _sendings(self, rewards: Floats, info: Info) -> list[Sending]:
+        """Each env's records. Where there is one for each, as under our own envs, they are read all at once."""
+        if self._info.reads_foreign_outcomes or self._own_entry(info, "arrivals") is not None:
+            return self._env_by_env(rewards, info)
+        outcomes = self._own_entry(info, "outcome")
+        fields = [rewards] if outcomes is None else [rewards, *np.reshape(outcomes, (self.num_envs, -1)).T]
+        return [Sending(np.array(fields, np.float64), self._idle if self._idle.any() else None)]
+
+    def _env_by_env(self, rewards: Floats, info: Info) -> list[Sending]:
         """An inner delay gives an env several records, or none."""
         steps = zip(self._idle, rewards, step_infos(info, self.num_envs), strict=True)
-        lists = [[] if idle else records_of(reward, own) for idle, reward, own in steps]
+        lists = [[] if idle else records_of(reward, self._info.read(own)) for idle, reward, own in steps]
         sizes = np.array([len(records) for records in lists])
         sendings = []
         for place in range(sizes.max()):
@@ -90,13 +106,12 @@ class DelayedReward(VectorWrapper, Delaying):
             sendings.append(Sending(table, sizes <= place))
         return sendings
 
-
-def _rewrite(info: Info, arrived: Info, present: Bools) -> Info:
-    """`info` without what gives a reward away, and with the arrivals of the envs that are `present`."""
-    kept = {key: values for key, values in info.items() if key.removeprefix("_") not in HIDDEN}
-    if present.any():
-        for key, values in arrived.items():
-            kept[key] = values.copy()
-            kept[key][~present] = None if values.dtype == object else 0
-            kept[f"_{key}"] = present.copy()
-    return kept
+    def _rewrite(self, info: Info, earned: Floats, arrived: Info, present: Bools) -> Info:
+        """`info` without what gives a reward away, and with the arrivals of the envs that are `present`."""
+        kept = self._hider.filter(info, earned, present)
+        if present.any():
+            for key, values in arrived.items():
+                kept[key] = values.copy()
+                kept[key][~present] = None if values.dtype == object else 0
+                kept[f"_{key}"] = present.copy()
+        return kept

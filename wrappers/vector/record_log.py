@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.recorder import Recorder
+from seqtask_envs.model.stacks import StepGuard, describe
 from seqtask_envs.model.transitions import Sequel
-from seqtask_envs.model.wrapped_tasks import reports_own_actions, reports_own_observations
 from seqtask_envs.runtime.batching import Seeds, reset_mask
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
@@ -38,10 +38,11 @@ class RecordLog(VectorWrapper):
         return Log.join(self.logs)
 
     def clear(self) -> None:
-        reads_action = reports_own_actions(self.env)
-        reads_observation = reports_own_observations(self.env)
+        """Forget the steps recorded so far."""
+        stack = describe(self.env)
+        self._guard = StepGuard(stack, "the log")
         self._recorders = [
-            Recorder(self.single_action_space, reads_action, self.single_observation_space, reads_observation)
+            Recorder(self.single_action_space, stack, self.single_observation_space)
             for _ in range(self.num_envs)
         ]
 
@@ -60,6 +61,8 @@ class RecordLog(VectorWrapper):
     def reset(self, *, seed: Seeds = None, options: Info | None = None) -> tuple[Observation, Info]:
         mask = reset_mask(options, self.num_envs)
         observations, info = self.env.reset(seed=seed, options=options)  # type: ignore[arg-type]
+        if not self._observations:  # envs in other processes know their wrappers only now
+            self.clear()
         for env in np.flatnonzero(mask):
             self._recorders[env].end_episode()
         self._idle &= ~mask
@@ -69,7 +72,7 @@ class RecordLog(VectorWrapper):
     def step(self, actions: Action) -> Transitions:
         if self._n_actions:
             actions = checks.indices("actions", actions, self.num_envs, self._n_actions)
-        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        observations, rewards, terminated, truncated, info = self._guarded_step(actions, self._guard)
         ended = terminated | truncated
         infos = step_infos(info, self.num_envs)
         each_action = list(iterate(self.action_space, actions))

@@ -1,0 +1,169 @@
+"""Checks that a log's rows can be learnt from as separate one-step decisions.
+
+Both checks ask whether the action is associated with something that it should be independent of. Rows are compared only
+with their neighbours in time in the same state, so that a policy and an env which both drift do not look associated.
+"""
+
+import math
+
+import numpy as np
+
+from seqtask_envs.model.columns import Columns
+from seqtask_envs.model.log import Log
+from seqtask_envs.model.task import Task
+from seqtask_envs.support.arrays import Bools, Floats, Ints, Numbers, ratio
+from seqtask_envs.support.checks import InputError
+
+_FALSE_ALARMS = 1e-5  # about the most often that a sound log is refused
+_LEAST_CORRELATION = 0.05  # centring within blocks can itself leave one of up to 1 / _BLOCK
+_BLOCK = 32
+_MOST_ROWS = 50_000
+_MOST_COLUMNS = 32  # of observations, and of actions
+
+
+def refuse_moving_states(log: Log, learner: str, task: Task | None = None) -> None:
+    """Raise `InputError` if the log's actions affect the next state or the episode's end, as they do in an MDP.
+
+    A task of one of our envs says whether they do. Otherwise the log shows it, if it has transitions or episodes.
+    """
+    if task is not None and task.context_weights is not None:
+        moves = task.context_weights.size < task.n_contexts
+    elif task is not None and isinstance(task.policy_class, Columns):
+        moves = False
+    else:
+        is_sequence = log.terminated is not None or bool(log.episodes.any())
+        moves = log.has_indexed_actions and is_sequence and len(log) > 2 and _actions_move_the_state(log)
+    if moves:
+        raise InputError(
+            f"in this log the actions change the next state, and {learner} weighs only each step's own reward, so it "
+            "would ignore where an action leads. Use a multi-step learner: seqtask_lab.export_minari writes the log "
+            "for offline RL libraries"
+        )
+
+
+def refuse_hidden_choices(log: Log, task: Task) -> None:
+    """Raise `InputError` if the log's actions depend on contexts or columns that `task` cannot see.
+
+    The plain means of its rows would then be biased under that task.
+    """
+    rows = slice(_MOST_ROWS)
+    hidden = np.setdiff1d(np.arange(task.n_features), task.columns)[:_MOST_COLUMNS]
+    if len(log) > 2 and task.n_groups < task.n_contexts and log.contexts.max() < task.n_contexts:
+        contexts = log.contexts[rows]
+        depends = _are_associated(
+            task.groups[contexts], _indicators(log.actions[rows]), _indicators(contexts)
+        )
+    elif (
+        len(log) > 2
+        and hidden.size
+        and log.observations is not None
+        and log.observations[0].size == task.n_features
+    ):
+        features = _flat(log.observations[rows])
+        visible = features[:, task.columns[:_MOST_COLUMNS]]
+        choices = _residuals(_indicators(log.actions[rows]), visible)
+        depends = _are_associated(
+            np.zeros(len(features), np.int64), choices, _bounded(features[:, hidden], visible)
+        )
+    else:
+        return
+    if depends:
+        raise InputError(
+            "the log's actions were chosen by contexts or columns that this task cannot see, so their mean rewards "
+            "would mislead it. Leave the warm start out, so that this task starts afresh"
+        )
+
+
+def _actions_move_the_state(log: Log) -> bool:
+    count = min(len(log) - 1, _MOST_ROWS)
+    now, then = slice(count), slice(1, count + 1)
+    goes_on: Bools = log.episodes[now] == log.episodes[then]
+    choices = _indicators(log.actions[now])
+    observations = log.observations
+    if observations is None or (observations.ndim == 1 and observations.dtype.kind in "iu"):
+        states, following = log.contexts[now], log.contexts[then]
+        moves = [following != states, np.sign(following - states), following / max(following.max(), 1)]
+        return _are_associated(
+            states, choices, np.column_stack([~goes_on, *(move * goes_on for move in moves)])
+        )
+    flat = observations[: count + 1].reshape(count + 1, -1)
+    liveliest = np.argsort(-(flat[1:1000] != flat[: min(count, 999)]).sum(axis=0), kind="stable")[
+        :_MOST_COLUMNS
+    ]
+    columns = _flat(flat[:, liveliest])
+    moves_of_columns = np.zeros_like(columns[now])
+    if goes_on.any():
+        moves_of_columns[goes_on] = _bounded(columns[then][goes_on], columns[now][goes_on])
+    stated = log.probabilities[now][:, _commonest(log.actions[now])]
+    if (stated * (1 - stated)).sum(
+        axis=1
+    ).mean() > 0.02:  # what is left is then pure chance, however the policy acts
+        choices = choices - stated
+    else:
+        choices = _residuals(choices, columns[now])
+    return _are_associated(np.zeros(count, np.int64), choices, np.column_stack([~goes_on, moves_of_columns]))
+
+
+def _flat(observations: Numbers) -> Floats:
+    return np.nan_to_num(observations.reshape(len(observations), -1).astype(np.float64), posinf=0, neginf=0)
+
+
+def _commonest(values: Ints) -> Ints:
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct[np.argsort(-counts, kind="stable")[:_MOST_COLUMNS]]
+
+
+def _indicators(values: Ints) -> Floats:
+    """A column of 0s and 1s for each of the commonest values."""
+    return np.asarray(values[:, None] == _commonest(values), np.float64)
+
+
+def _centred(table: Floats, firsts: Ints) -> Floats:
+    """The table less the mean of each block of its rows. The blocks start at `firsts`."""
+    sizes = np.diff(firsts, append=len(table))
+    return np.asarray(table - np.repeat(np.add.reduceat(table, firsts) / sizes[:, None], sizes, axis=0))
+
+
+def _residuals(targets: Floats, inputs: Floats) -> Floats:
+    """What a linear regression on `inputs`, with a level for each block of rows, leaves of each column of `targets`."""
+    targets, inputs = (_centred(table, np.arange(0, len(table), _BLOCK)) for table in (targets, inputs))
+    design = ratio(inputs, inputs.std(axis=0), 0.0)
+    return np.asarray(targets - design @ np.linalg.lstsq(design, targets, rcond=1e-6)[0])
+
+
+def _bounded(targets: Floats, inputs: Floats) -> Floats:
+    """The residuals in [−1, 1], cut off at two standard deviations; 0 in a column where they are only rounding."""
+    residuals = _residuals(targets, inputs)
+    spread = residuals.std(axis=0)
+    return np.clip(ratio(residuals, 2 * spread * (spread > 1e-5 * np.abs(targets).max(axis=0)), 0.0), -1, 1)
+
+
+def _are_associated(states: Ints, choices: Floats, others: Floats) -> bool:
+    """Whether some column of `choices` is correlated with some column of `others`, in one state or over them all.
+
+    Each covariance is held against its permutation variance by Bernstein's inequality, which rare events cannot fool.
+    The entries must lie in about [−1, 1].
+    """
+    order = np.argsort(states, kind="stable")
+    states = states[order]
+    visits = np.arange(states.size) - np.searchsorted(states, states)
+    firsts = np.flatnonzero(visits % _BLOCK == 0)
+    sizes = np.diff(firsts, append=states.size)
+
+    def totals(by_block: Floats) -> Floats:
+        """For each state, and then for all together."""
+        by_state = np.add.reduceat(by_block, np.flatnonzero(visits[firsts] == 0))
+        return np.vstack([by_state, by_state.sum(axis=0)])
+
+    others = _centred(others[order].astype(np.float64), firsts)
+    squares = np.add.reduceat(others**2, firsts)
+    for choice in _centred(choices[order], firsts).T[:, :, None]:
+        own_squares = np.add.reduceat(choice**2, firsts)
+        covariance = np.abs(totals(np.add.reduceat(choice * others, firsts)))
+        variance = totals(own_squares * squares / np.maximum(sizes - 1, 1)[:, None])
+        evidence = ratio(covariance**2, 2 * (variance + covariance / 3), 0.0)
+        needed = math.log(2 * covariance.size * choices.shape[1] / _FALSE_ALARMS)
+        is_material = covariance > _LEAST_CORRELATION * np.sqrt(totals(own_squares) * totals(squares))
+        if ((evidence > needed) & is_material).any():
+            return True
+    return False

@@ -1,0 +1,227 @@
+"""What the wrappers around an env do to its actions, observations, rewards and `info`."""
+
+import inspect
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+
+from seqtask_envs.model.info_keys import Stack, repeated_steps_error
+from seqtask_envs.support.arrays import Bools
+from seqtask_envs.support.probing import keeps_indices
+from seqtask_envs.support.spaces import WHOLE_OBSERVATION, Env, VectorEnv
+
+Layer = Env | VectorEnv
+
+_ACTION_WRAPPERS = (gym.ActionWrapper, gym.vector.VectorActionWrapper)
+_OBSERVATION_WRAPPERS = (gym.ObservationWrapper, gym.vector.VectorObservationWrapper)
+_REWARD_WRAPPERS = (
+    gym.RewardWrapper,
+    gym.wrappers.NormalizeReward,
+    gym.vector.VectorRewardWrapper,
+    gym.wrappers.vector.NormalizeReward,
+)
+# By name, since not every version of Gymnasium has them all, and the last is Stable-Baselines3's.
+_REPEATERS = {
+    "RepeatAction": "num_repeats",
+    "MaxAndSkipObservation": "_skip",
+    "AtariPreprocessing": "frame_skip",
+    "MaxAndSkipEnv": "_skip",
+}
+_STEPS_WATCHED = 50
+
+# For each of our envs and wrappers, the outermost wrapper through which it was last reset
+_OUTERMOST: "weakref.WeakKeyDictionary[Reporter, weakref.ref[Env]]" = weakref.WeakKeyDictionary()
+
+
+def layers(env: Layer) -> Iterator[Layer]:
+    """The env and all that it wraps, outermost first."""
+    yield env
+    if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        yield from layers(env.env)
+
+
+def spaces_of(layer: Layer) -> tuple[gym.Space[object], gym.Space[object]]:
+    """The observation space and the action space of one env, whether or not `layer` is a vector of them."""
+    if isinstance(layer, gym.Env):
+        return layer.observation_space, layer.action_space
+    return layer.single_observation_space, layer.single_action_space
+
+
+def repeats_steps(layer: Layer) -> bool:
+    """Whether this is a well-known wrapper that takes several steps for one. `StepGuard` finds the others."""
+    counts = (_REPEATERS.get(kind.__name__) for kind in type(layer).__mro__)
+    return any(getattr(layer, count, 1) != 1 for count in counts if count is not None)
+
+
+def changes_of(layer: Layer) -> set[str]:
+    """Which of `"actions"`, `"observations"` and `"rewards"` a wrapper changes; and `"resets"` for `Autoreset`.
+
+    A wrapper that only converts a type changes nothing. Nor does `StickyAction`: it plays another action under that
+    action's own name, which `info["action"]` reports truly.
+    """
+    if not isinstance(layer, gym.Wrapper | gym.vector.VectorWrapper):
+        return set()
+    observations, actions = spaces_of(layer)
+    inner_observations, inner_actions = spaces_of(layer.env)
+    if isinstance(layer, gym.wrappers.DtypeObservation | gym.wrappers.StickyAction):
+        return set()
+    if isinstance(layer, gym.wrappers.FlattenObservation) and observations == inner_observations:
+        return set()
+    found = {
+        "actions": actions != inner_actions
+        or (isinstance(layer, _ACTION_WRAPPERS) and not keeps_indices(layer)),
+        "observations": observations != inner_observations
+        or (isinstance(layer, _OBSERVATION_WRAPPERS) and not keeps_indices(layer)),
+        "rewards": isinstance(layer, _REWARD_WRAPPERS) or repeats_steps(layer),
+        "resets": isinstance(layer, gym.wrappers.Autoreset),
+    }
+    return {part for part, changed in found.items() if changed}
+
+
+def time_limit(stack: Iterable[Layer]) -> int | None:
+    """The most steps that a `TimeLimit` among these layers, outermost first, lets the layers inside them all take."""
+    limits: list[int] = []
+    for layer in stack:
+        if isinstance(layer, gym.wrappers.TimeLimit):
+            limits.append(layer._max_episode_steps)
+        elif limits and repeats_steps(layer):
+            limits = []
+    return min(limits, default=None)
+
+
+def only_resets_next(env: Env) -> bool:
+    """Whether Gymnasium's `Autoreset`, somewhere in `env`, will spend the next step on a reset."""
+    for layer in layers(env):
+        if isinstance(layer, gym.wrappers.Autoreset):
+            return bool(layer.autoreset)
+        if repeats_steps(layer):  # real steps follow the reset
+            return False
+    return False
+
+
+class Reporter:
+    """The base of seqtask's envs and wrappers that write entries of `info`.
+
+    Some names start with `seqtask_`, since vector envs look them up by name through other libraries' wrappers.
+    """
+
+    _steps_taken = 0
+    _last_step: int | None = (
+        None  # the value of `_steps_taken` at which a `TimeLimit` outside ends the episode
+    )
+
+    def seqtask_reports(self, inner: Stack) -> Stack:
+        """What `info` holds outside this layer, given what it holds inside."""
+        raise NotImplementedError
+
+    def seqtask_stack(self) -> Stack:
+        """What `info` holds outside all the wrappers around this layer, for a caller in another process."""
+        outermost = _OUTERMOST[self]() if self in _OUTERMOST else None
+        return describe(self if outermost is None else outermost)  # type: ignore[arg-type]
+
+    def seqtask_steps(self) -> int:
+        """The steps that the innermost seqtask layer of this stack has taken in all."""
+        return [layer for layer in layers(self) if isinstance(layer, Reporter)][-1]._steps_taken  # type: ignore[arg-type]
+
+    def look_outwards(self) -> int | None:
+        """Find the wrappers around this layer, and return the time limit that they set, if any. Call it in `reset`.
+
+        Gymnasium gives an env no reference to its wrappers, and a `TimeLimit` ends an episode without telling the env
+        inside it. But their `reset` methods are the ones that are calling ours, so they are on the call stack.
+        """
+        outside: list[Layer] = []
+        frame = inspect.currentframe()
+        while frame is not None:
+            if frame.f_code.co_name == "reset" and isinstance(
+                caller := frame.f_locals.get("self"), gym.Wrapper
+            ):
+                stack = list(layers(caller))
+                outside = next((stack[:depth] for depth, layer in enumerate(stack) if layer is self), outside)  # type: ignore[comparison-overlap]
+            frame = frame.f_back
+        if outside:
+            _OUTERMOST[self] = weakref.ref(outside[0])  # type: ignore[arg-type]
+        limit = time_limit(outside)
+        self._last_step = None if limit is None else self._steps_taken + limit
+        return limit
+
+    def count_step(self) -> bool:
+        """Count a step, and return whether a `TimeLimit` outside will end the episode with it."""
+        self._steps_taken += 1
+        return self._steps_taken == self._last_step
+
+
+def describe(env: Layer) -> Stack:
+    """What the `info` of a single env or a vector env holds. Reset an `AsyncVectorEnv` before asking."""
+    *wrappers, bottom = layers(env)
+    stack = Stack()
+    if isinstance(bottom, SyncVectorEnv):
+        stack = common(map(describe, bottom.envs))
+    elif isinstance(bottom, AsyncVectorEnv) and all(bottom.call("has_wrapper_attr", "seqtask_stack")):
+        stack = common(bottom.call("seqtask_stack"))
+    for layer in (bottom, *reversed(wrappers)):
+        stack = layer.seqtask_reports(stack) if isinstance(layer, Reporter) else _through(layer, stack)
+    return stack
+
+
+def common(stacks: Iterable[Stack]) -> Stack:
+    """What holds for every env of a vector env."""
+    distinct = set(stacks)
+    return Stack(
+        frozenset.intersection(*(stack.keys for stack in distinct)),
+        max(stack.repeater for stack in distinct),
+        any(stack.hides_columns for stack in distinct),
+    )
+
+
+def _through(layer: Layer, inner: Stack) -> Stack:
+    """What `info` holds outside another library's wrapper."""
+    stack = replace(inner, repeater=type(layer).__name__) if repeats_steps(layer) else inner
+    return as_changed(stack, changes_of(layer)) if stack.keys else stack
+
+
+def as_changed(stack: Stack, changes: set[str] | frozenset[str]) -> Stack:
+    """The stack without the entries that are in the terms of actions or observations which a wrapper has changed."""
+    untrue = {"actions": "action", "observations": WHOLE_OBSERVATION}
+    return stack.without(*(key for part, key in untrue.items() if part in changes))
+
+
+def steps_taken(env: Layer) -> Sequence[int]:
+    """For each env, the steps that its innermost seqtask layer has taken, or nothing if it has no such layer."""
+    *_, bottom = stack = list(layers(env))
+    if isinstance(bottom, SyncVectorEnv | AsyncVectorEnv) and all(
+        bottom.call("has_wrapper_attr", "seqtask_steps")
+    ):
+        return bottom.call("seqtask_steps")
+    return [layer.seqtask_steps() for layer in stack if isinstance(layer, Reporter)][:1]
+
+
+class StepGuard:
+    """Raises `InputError` if a user's own wrapper takes several steps for one, so that outcomes or arrivals are lost.
+
+    It watches only the first steps, since counting may mean asking other processes.
+
+    Args:
+        stack: The env and wrappers that are stepped.
+        reader: Who reads their `info`, for the error message.
+    """
+
+    def __init__(self, stack: Stack, reader: str) -> None:
+        self._reader = reader
+        self._left = _STEPS_WATCHED if stack.reports_each_step else 0
+        self._before: Sequence[int] = ()
+
+    def before_step(self, count: Callable[[], Sequence[int]]) -> None:
+        """`count` gives the steps taken so far, as `steps_taken` does."""
+        if self._left:
+            self._before = count()
+
+    def after_step(self, count: Callable[[], Sequence[int]], resetting: Bools | bool = False) -> None:
+        """`resetting` marks the envs that were reset within this step, since a reset may take steps of its own."""
+        if self._left:
+            self._left -= 1
+            if ((np.subtract(count(), self._before) > 1) & np.logical_not(resetting)).any():
+                raise repeated_steps_error("A wrapper", self._reader)
