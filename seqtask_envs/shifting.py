@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seqtask_envs.model.noise import DEFAULT_SIGMA, check_noise, context_law
+from seqtask_envs.model.noise import check_noise, context_law
 from seqtask_envs.model.problem import Problem
 from seqtask_envs.model.schedule import Schedule, Shift
 from seqtask_envs.scoring.policies import Policy, policy_table
@@ -74,7 +74,7 @@ def _moved(problem: Problem, change: Floats, strict: bool) -> Problem:
     """A Bernoulli mean that would leave [0, 1] is refused if `strict`, and otherwise clipped."""
     means = problem.means[..., 0] + change
     if strict:
-        check_noise("after the shift, means", means, problem.noise, DEFAULT_SIGMA)
+        check_noise("after the shift, means", means, problem.noise, 1.0)
     if problem.noise == "bernoulli":
         means = np.clip(means, 0, 1)
     return replace(problem, means=means[..., None])

@@ -99,7 +99,7 @@ class DelayedReward(Wrapper, Delaying):
         sendings = [
             Sending(np.array(record, np.float64)[:, None]) for record in records_of(np.asarray(earned), own)
         ]
-        total = checks.reward("the env's reward", np.asarray(earned))
+        total = checks.reward("the env's reward", earned if isinstance(earned, float) else np.asarray(earned))
         ended = bool(terminated or truncated or cut)
         self._watch_default_flush(total, ended)
         reward, arrived = self._exchange(

@@ -5,9 +5,6 @@ from numpy.typing import ArrayLike
 
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
-from seqtask_envs.support.checks import InputError
-
-DEFAULT_SIGMA = 0.5
 
 
 def context_law(weights: ArrayLike | None, contexts: int) -> Floats:
@@ -21,10 +18,6 @@ def check_noise(field: str, means: Floats, noise: str, sigma: float) -> float:
     sigma = checks.positive("sigma", sigma)
     if checks.choice("noise", noise, ("bernoulli", "gaussian")) == "gaussian":
         return checks.spread("sigma", sigma)
-    if sigma != DEFAULT_SIGMA:
-        raise InputError(
-            f'sigma = {sigma:g} would have no effect on Bernoulli noise; add noise="gaussian", or leave it out'
-        )
     outside = (means < -1e-12) | (means > 1 + 1e-12)
     checks.refuse_cells(field, means, outside, 'a Bernoulli mean must be in [0, 1] (or use noise="gaussian")')
     return 0.0

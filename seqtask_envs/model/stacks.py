@@ -133,17 +133,22 @@ class Reporter:
         Gymnasium gives an env no reference to its wrappers, and a `TimeLimit` ends an episode without telling the env
         inside it. But their `reset` methods are the ones that are calling ours, so they are on the call stack.
         """
-        outside: list[Layer] = []
+        callers = []
         frame = inspect.currentframe()
         while frame is not None:
-            if frame.f_code.co_name == "reset" and isinstance(
-                caller := frame.f_locals.get("self"), gym.Wrapper
-            ):
-                stack = list(layers(caller))
-                outside = next((stack[:depth] for depth, layer in enumerate(stack) if layer is self), outside)  # type: ignore[comparison-overlap]
+            if frame.f_code.co_name == "reset":
+                callers.append(frame.f_locals.get("self"))
             frame = frame.f_back
+        outside: list[Env] = []
+        for layer in reversed(callers):
+            while isinstance(layer, gym.Wrapper) and layer is not self:  # type: ignore[comparison-overlap]
+                outside.append(layer)
+                layer = layer.env
+            if layer is self:
+                break
+            outside = []
         if outside:
-            _OUTERMOST[self] = weakref.ref(outside[0])  # type: ignore[arg-type]
+            _OUTERMOST[self] = weakref.ref(outside[0])
         limit = time_limit(outside)
         self._last_step = None if limit is None else self._steps_taken + limit
         return limit

@@ -18,6 +18,7 @@ from seqtask_envs.runtime.infos import OneEnv, take_step
 from seqtask_envs.runtime.streams import seed_words
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools
+from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import Discrete, Info, Observation
 
 _ONE_ENV = OneEnv()
@@ -37,6 +38,7 @@ class BaseEnv(ConfiguredEnv, gym.Env[Observation, SupportsIndex]):
     """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 8}  # noqa: RUF012
+    _has_sigma_alone: bool  # whether `sigma` was given and `noise` was not
 
     def __new__(cls, *args: object, **keywords: object) -> Self:
         """Names the nearest keyword to an unknown one, which Python's own error does not."""
@@ -44,11 +46,18 @@ class BaseEnv(ConfiguredEnv, gym.Env[Observation, SupportsIndex]):
             known = inspect.signature(cls.__init__).parameters
             if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values()):
                 checks.keys(cls.__name__, keywords, list(known)[1:])
-        return super().__new__(cls)
+        env = super().__new__(cls)
+        env._has_sigma_alone = "sigma" in keywords and keywords.get("noise") is None
+        return env
 
     def __init__(self, schedule: Schedule, delay: DelayModel | None, render_mode: str | None) -> None:
         if render_mode is not None:
             checks.choice("render_mode", render_mode, self.metadata["render_modes"])
+        if self._has_sigma_alone and schedule.problem.noise == "bernoulli":
+            raise InputError(
+                'sigma would have no effect, since the noise here is Bernoulli by default; add noise="gaussian", or '
+                "leave sigma out"
+            )
         self.render_mode = render_mode
         self.metadata = dict(self.metadata)  # Gymnasium's vector envs write to it
         self._n_actions = schedule.tasks[0].n_actions

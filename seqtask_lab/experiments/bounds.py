@@ -6,7 +6,6 @@ import math
 import numpy as np
 
 from seqtask_envs import theory
-from seqtask_envs.model.noise import DEFAULT_SIGMA
 from seqtask_envs.model.schedule import Schedule
 from seqtask_envs.support.plain import Table
 from seqtask_lab.experiments.design import Design
@@ -56,7 +55,7 @@ def graves_lai_of(schedule: Schedule) -> float | None:
         weights = problem.weights * (task.groups == group)
         if weights.any():
             total += theory.graves_lai_unstructured(
-                weights @ means / weights.sum(), problem.noise, task.sigma or DEFAULT_SIGMA
+                weights @ means / weights.sum(), problem.noise, task.sigma or 1
             )
     return total
 

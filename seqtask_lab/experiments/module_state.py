@@ -15,40 +15,43 @@ _INSTALLED = tuple(
 )
 
 
+def is_users_file(file: object) -> bool:
+    """Whether this is the path of a Python source file outside the Python installation."""
+    is_source = isinstance(file, str) and os.path.isabs(file) and file.endswith(".py")
+    return is_source and not os.path.realpath(str(file)).startswith(_INSTALLED)
+
+
 def is_users_module(module: object) -> bool:
     """Whether this is a module of Python source from outside both seqtask and the Python installation."""
-    file = getattr(module, "__dict__", {}).get("__file__")
-    if not (
+    return (
         isinstance(module, ModuleType)
-        and isinstance(file, str)
-        and os.path.isabs(file)
-        and file.endswith(".py")
-    ):
-        return False
-    return not is_ours(module.__name__) and not os.path.realpath(file).startswith(_INSTALLED)
+        and is_users_file(vars(module).get("__file__"))
+        and not is_ours(module.__name__)
+    )
 
 
-def variable_digests(modules: Mapping[str, ModuleType]) -> dict[str, str]:
-    """A digest of each class attribute in these modules, and of each variable that one of their functions mentions.
+def variable_digests(modules: Mapping[str, ModuleType]) -> dict[str, dict[str, str]]:
+    """For each module, a digest of its functions, its class attributes, and the variables that some function mentions.
 
-    The keys are such as `my_agents.EPSILON`. Functions count too, with their default arguments, since they can be
-    replaced at run time.
+    Functions count, with their default arguments, since they can be replaced at run time. Other variables do not, since
+    a script has many that no agent reads.
     """
-    entries = {
-        f"{name}.{path}": value
-        for name, module in modules.items()
-        for path, value in _entries(module, module.__name__)
-    }
-    in_classes = {path for path in entries if isinstance(entries.get(path.rpartition(".")[0]), type)}
+    entries = {name: dict(_entries(module, module.__name__)) for name, module in modules.items()}
     names = {module.__name__ for module in modules.values()}
-    functions = [
-        value for value in entries.values() if isinstance(value, FunctionType) and value.__module__ in names
-    ]
-    mentioned = {word for function in functions for word in _words(function.__code__)}
+    mentioned = {
+        word
+        for values in entries.values()
+        for value in values.values()
+        if isinstance(value, FunctionType) and value.__module__ in names
+        for word in _words(value.__code__)
+    }
     return {
-        path: digest_of(value)
-        for path, value in entries.items()
-        if path.rpartition(".")[2] in mentioned or path in in_classes or isinstance(value, FunctionType)
+        name: {
+            path: digest_of(value)
+            for path, value in values.items()
+            if path in mentioned or "." in path or isinstance(value, FunctionType)
+        }
+        for name, values in entries.items()
     }
 
 

@@ -100,7 +100,7 @@ def _in_folder(
     out: Path, design: Design, overwrite: bool, draw: bool, compute: Callable[[ChunkStore], Result]
 ) -> Result:
     with locked(out):
-        manifest = new_manifest(design.resolved, design.user_files.inputs())
+        manifest = new_manifest(design.resolved, design.user_files.inputs(), design.user_files.variables())
         folder = Folder(out, manifest, design.user_files.paths, overwrite)
         if folder.has_result and (not draw or (out / "regret.png").exists()):
             return load_result(out)
@@ -109,7 +109,10 @@ def _in_folder(
             store.clear()
         folder.begin()
         result = compute(store)
-        folder.publish(functools.partial(save, result, draw))
+        variables = (
+            design.user_files.variables() | manifest["variables"]
+        )  # the run may have loaded more modules
+        folder.publish(lambda staged: save(result, draw, staged) | {"variables": variables})
         return result
 
 

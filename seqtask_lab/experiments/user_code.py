@@ -8,7 +8,7 @@ import itertools
 import re
 import sys
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 
@@ -20,7 +20,7 @@ from seqtask_envs.delays import Delay
 from seqtask_envs.support import cautions, checks
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.sources import is_ours
-from seqtask_lab.experiments.module_state import digest_of, is_users_module, variable_digests
+from seqtask_lab.experiments.module_state import digest_of, is_users_file, variable_digests
 from seqtask_lab.support import files
 
 _REFERENCE = re.compile(r"[^\W\d][\w.]*:[^\W\d]\w*")
@@ -43,16 +43,17 @@ class UserFiles:
         self._folders = list(dict.fromkeys([*(path.parent for path in self.paths), Path.cwd()]))
         self.digests: dict[str, str] = {}
         self.local_modules: set[str] = set()
-        self._modules: dict[str, ModuleType] = {}  # the user's own, as far as they are loaded
-        self._imported: set[str] = set()  # the top-level names that those import
+        self._modules: set[str] = set()  # the user's own, whether or not they are loaded yet
+        self._imported: set[str] = set()  # the top-level names of the other modules that are used
         self._registrations: dict[str, object] = {}
 
-    def inputs(self) -> dict[str, str]:
-        """All that the results depend on beyond the experiment's own text, so that any change is noticed on resuming.
+    def variables(self) -> dict[str, dict[str, str]]:
+        """A digest of the present value of each variable, in each of the user's modules that is loaded."""
+        loaded = self._modules & sys.modules.keys()
+        return variable_digests({name.removeprefix("_own_"): sys.modules[name] for name in loaded})
 
-        That is `digests`, the present values of the variables in the user's modules, and the versions of the libraries
-        that those modules import.
-        """
+    def inputs(self) -> dict[str, str]:
+        """`digests`, with the versions of the libraries that are imported, and other envs' registrations."""
         libraries = importlib.metadata.packages_distributions() if self._imported else {}
         versions = {
             f"the version of {library}": importlib.metadata.version(library)
@@ -62,7 +63,7 @@ class UserFiles:
         registered = {
             f"the registration of {name}": digest_of(value) for name, value in self._registrations.items()
         }
-        return self.digests | variable_digests(self._modules) | versions | registered
+        return self.digests | versions | registered
 
     def file(self, field: str, name: object) -> Path:
         found = [folder / name for folder in self._folders if isinstance(name, str | Path)]
@@ -174,31 +175,44 @@ class UserFiles:
             _IMPORTED[path] = spec, digest
             self.digests[shown] = uuid.uuid4().hex
             return
-        if module is not None and is_users_module(module):
-            self._modules[shown] = module
-        elif module is not None:
+        is_own = is_users_file(str(path))
+        if is_own:
+            self._modules.add(name)
+        else:
             self._imported.add(name.partition(".")[0])
         for other in _imported_names(name, path) if path.suffix == ".py" else ():
-            if file := self._own_source(other):
+            if file := _source_in(self._folders, other):
                 if other in sys.modules:
                     self.local_modules.add(other.partition(".")[0])
                 self._note_source(other, file)
-            elif is_users_module(sys.modules.get(other)):
-                self._note_module(sys.modules[other])
-            elif shown in self._modules and not is_ours(other):
+            elif is_own and not is_ours(other):
                 self._imported.add(other.partition(".")[0])
+                if file := _source_in(_users_folder_of(other), other):
+                    self._note_source(other, file)
 
-    def _own_source(self, name: str) -> Path | None:
-        """The file of a module that is in the experiment's folders."""
-        loaded = getattr(sys.modules.get(name), "__file__", None)
-        parts = name.removeprefix("_own_").split(".")
-        for folder in self._folders:
-            stem = folder.joinpath(*parts)
-            for file in (stem / "__init__.py", stem.with_suffix(".py")):
-                is_it = file.is_file() and (loaded is None or file.samefile(loaded))
-                if is_it and not (folder / "seqtask_envs").is_dir():
-                    return file if loaded is None else Path(loaded)
-        return None
+
+def _source_in(folders: Iterable[Path], name: str) -> Path | None:
+    """The file of a module that is in one of these folders."""
+    loaded = getattr(sys.modules.get(name), "__file__", None)
+    parts = name.removeprefix("_own_").split(".")
+    for folder in folders:
+        stem = folder.joinpath(*parts)
+        for file in (stem / "__init__.py", stem.with_suffix(".py")):
+            is_it = file.is_file() and (loaded is None or file.samefile(loaded))
+            if is_it and not (folder / "seqtask_envs").is_dir():
+                return file if loaded is None else Path(loaded)
+    return None
+
+
+def _users_folder_of(name: str) -> list[Path]:
+    """The folder from which Python would import this module, unless it is installed. Nothing is imported."""
+    try:
+        spec = importlib.util.find_spec(name.partition(".")[0])
+    except (ImportError, ValueError):
+        return []
+    if spec is None or not is_users_file(spec.origin):
+        return []
+    return [Path(str(spec.origin)).parents[1 if spec.submodule_search_locations else 0]]
 
 
 def _holds_a_table(items: list[object]) -> bool:

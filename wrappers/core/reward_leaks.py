@@ -37,6 +37,7 @@ class RewardHider:
     """
 
     def __init__(self, own_keys: frozenset[str]) -> None:
+        self._own_keys = own_keys
         self._cleared: set[Path] = {(key,) for key in own_keys}
         self._copies: set[Path] = set()
         # For each other entry, its first value and the rewards or reward terms that it has always equalled
@@ -49,6 +50,8 @@ class RewardHider:
             reward: The undelayed reward; for a vector env, each env's.
             stepped: The envs whose entries come from this step, and not from a reset.
         """
+        if info.keys() <= self._own_keys:
+            return {key: value for key, value in info.items() if key != "outcome" and key not in DELAY_KEYS}
         kept = self._filter(info, (), {None: reward}, stepped)
         return {key: value for key, value in kept.items() if _entry_of(key, info) not in DELAY_KEYS}
 
