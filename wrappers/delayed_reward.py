@@ -7,7 +7,7 @@ import numpy as np
 
 from seqtask_envs.delays.catalogue import DelaySpecs
 from seqtask_envs.model.posing import under_delay
-from seqtask_envs.model.stacks import only_resets_next, steps_taken
+from seqtask_envs.model.stacks import MONITOR_MODULE, layers, only_resets_next, steps_taken
 from seqtask_envs.model.task import Task
 from seqtask_envs.model.wrapped_tasks import resets_in_steps, tasks_of
 from seqtask_envs.runtime.infos import OneEnv
@@ -56,6 +56,10 @@ class DelayedReward(Wrapper, Delaying):
         super().__init__(env, delay=delay, on_end=on_end, mode=mode, stated_delay=stated_delay)
         self._start_delaying(env, delay, on_end, mode, stated_delay)
         self._resets_itself = resets_in_steps(env)
+        self._monitor = next(
+            (layer for layer in layers(env) if type(layer).__module__ == MONITOR_MODULE), None
+        )
+        self._paid = 0.0  # in the episode that the monitor is recording
 
     @property
     def tasks(self) -> tuple[Task, ...]:
@@ -73,6 +77,8 @@ class DelayedReward(Wrapper, Delaying):
         assigned = self._generator_is_assigned(self.np_random)
         observation, info = self.env.reset(seed=seed, options=options)
         self.look_outwards()
+        if not getattr(self._monitor, "rewards", None):
+            self._paid = 0.0
         self._reset_lanes(np.ones(1, bool), [seed], self.np_random, assigned, observation)
         return observation, info
 
@@ -106,4 +112,9 @@ class DelayedReward(Wrapper, Delaying):
             _ONE_ENV, sendings, played, own.get("task", 0), ended, relayed=has_arrivals(own)
         )
         self._note(observation, False)
-        return observation, reward, terminated, truncated, self._hider.filter(info, total) | arrived
+        shown = self._hider.filter(info, total) | arrived
+        self._paid += reward
+        if self._monitor is not None and "episode" in info:  # `evaluate_policy` waits for this entry
+            shown["episode"] = {**info["episode"], "r": self._paid}
+            self._paid = 0.0
+        return observation, reward, terminated, truncated, shown

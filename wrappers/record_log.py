@@ -82,6 +82,7 @@ class RecordLog(Wrapper):
             ):
                 probabilities = self._agent.probabilities(self._observation)
         only_resets = self._resets_itself and only_resets_next(self.env)
+        taken = action if self._n_actions else copy.deepcopy(action)  # a wrapper may write in the array
         self._guard.before_step(self._inner_steps)
         observation, reward, terminated, truncated, info = self.env.step(action)
         if only_resets and reward == 0:
@@ -91,7 +92,7 @@ class RecordLog(Wrapper):
             context = context_of(self.observation_space, self._observation)
             sequel = Sequel(observation, terminated, truncated)
             self._recorder.add(
-                context, action, probabilities, np.asarray(reward), info, self._observation, sequel
+                context, taken, probabilities, np.asarray(reward), info, self._observation, sequel
             )
         self._observation = copy.deepcopy(observation)
         self._probabilities = None

@@ -55,7 +55,8 @@ class SB3VecEnv(VecEnv):
         self._resets_by_mask = isinstance(env.unwrapped, _RESET_BY_MASK)
         if not (self._resets_itself or self._resets_by_mask):
             raise InputError(
-                "this vector env needs same-step autoreset, since it may not reset some envs alone"
+                "this vector env may not be able to reset some of its envs alone; make it with "
+                'vectorization_mode="sync", or with same-step autoreset'
             )
         for layer in layers(env):
             _check_wrapper(layer, self._resets_itself)
@@ -146,7 +147,7 @@ class SB3VecEnv(VecEnv):
     def env_method(
         self, method_name: str, *args: object, indices: Indices = None, **keywords: object
     ) -> list[object]:
-        if method_name != "action_masks":
+        if method_name not in ("action_masks", "compute_reward"):  # these change nothing
             self._need_all(method_name, indices)
         if envs := self._of_each(method_name):
             answers = envs.call(method_name, *args, **keywords)

@@ -122,7 +122,7 @@ class TaskSwitch(Wrapper, Reporter):
         # On our envs the rounds are counted inside, so they are this wrapper's steps unless some are repeated.
         counts_alike = self._foreign is not None or not any(map(repeats_steps, layers(env)))
         self._watch = watch_switches(env, starts if counts_alike else (), clock)
-        self._watch.check_limit(time_limit(layers(env)))
+        self._watch.check_limit(time_limit(env))
 
     def seqtask_reports(self, inner: Stack) -> Stack:
         return inner if self._foreign is None else self._foreign.stack
@@ -146,16 +146,20 @@ class TaskSwitch(Wrapper, Reporter):
         return None if self._foreign.observation is None else self._foreign.shown()
 
     def action_masks(self) -> Bools:
+        """Which actions both the task and the env allow at the pending observation."""
         if self._foreign is None:
             return np.asarray(self.env.get_wrapper_attr("action_masks")())
-        return self._foreign.mask()
+        if not self.env.has_wrapper_attr("action_masks"):
+            return self._foreign.mask()
+        own = np.asarray(self.env.get_wrapper_attr("action_masks")(), bool)
+        return np.asarray(own & self._foreign.mask())
 
     def _holds_phase(self) -> bool:
         held = self.env.get_wrapper_attr("held_phase") if self._foreign is None else self._foreign.pinned
         return held is not None
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
-        self._watch.check_limit(self.look_outwards())
+        self.look_outwards()
         generator = self.np_random if self._foreign is None else None
         observation, info = self.env.reset(seed=seed, options=options)
         # Our envs keep the clock themselves, so a seed from a wrapper inside this one restarts it too.
@@ -179,5 +183,5 @@ class TaskSwitch(Wrapper, Reporter):
             result: Transition = self.env.step(action)  # type: ignore[assignment]
         else:
             result = foreign.step(self.env, action, cut)
-        self._watch.step(bool(result[2]), bool(result[3]) or cut)
+        self._watch.step(bool(result[2]), bool(result[3]), cut)
         return result

@@ -71,6 +71,7 @@ class Stepper:
         self._ports: dict[int, tuple[Port, ObservationReader]] = {}
         self._decision: Decision | None = None
         self._overlaps = False  # whether an unobserved decision was followed by a different one
+        self._between_episodes = False  # a loop may then act on the last observation, and drop that action
         # For each action that `info` has never reported as itself, how often it reported each other one instead
         self._replacements: defaultdict[int, Counter[int]] = defaultdict(Counter)
         self._played_as_chosen: set[int] = set()
@@ -142,7 +143,7 @@ class Stepper:
             action = port.run(port.decide, group)
             earlier = self._decision
             self._decision = Decision(index, group, features, action, None)
-            if earlier is not None:
+            if earlier is not None and not self._between_episodes:
                 self._overlaps |= (earlier.group, earlier.action) != (group, action) or features is not None
             return action
 
@@ -267,6 +268,7 @@ class Stepper:
                     )
             self._decision = None
             self._overlaps = False
+            self._between_episodes = terminated or truncated
             if coming != states.index:
                 self.set_task(coming)
 
@@ -283,7 +285,7 @@ class Stepper:
             raise InputError(
                 f"{self._states.name}.act was called more than once before observe, so it cannot tell which decision "
                 "earned this reward, and has learnt nothing from it. Where decisions overlap, give each outcome to "
-                "teach, or use LiveAgent; to look at the policy without acting, call probabilities"
+                "teach, or use LiveAgent; to act without learning, use copy.deepcopy(agent)"
             )
 
     def _as_played(self, decision: Decision, reported: object) -> Decision:
@@ -295,16 +297,25 @@ class Stepper:
             self._played_as_chosen.add(played)
             return decision
         if decision.action not in self._played_as_chosen and not ACTIONS_MAY_GO_UNPLAYED.get():
-            others = self._replacements[decision.action]
-            others[played] += 1
-            if len(others) == 1 and others[played] >= _SUSPICIOUS_STREAK:
+            self._replacements[decision.action][played] += 1
+            if self._is_always_replaced(played):
                 raise InputError(
-                    f"each of the {others[played]} times that {self._states.name} chose action {decision.action}, "
-                    f'info["action"] reported action {played}, so it can learn nothing of its own choice. If a wrapper '
-                    "renames the actions, make it a gymnasium.ActionWrapper and build the agent from the wrapped env; "
-                    "to learn from someone else's actions, use teach"
+                    f'info["action"] always reports another action than the one that {self._states.name} chose, so a '
+                    "wrapper seems to rename the actions. Make it a gymnasium.ActionWrapper, and build the agent from "
+                    "the wrapped env; to learn from someone else's actions, use teach"
                 )
+            if self._is_always_replaced(
+                decision.action
+            ):  # as by a safety rule: the agent must learn what that earns
+                return decision
         return decision._replace(action=played, probabilities=np.nan)
+
+    def _is_always_replaced(self, action: int) -> bool:
+        """Whether one other action has been played in its place every time, and often."""
+        others = self._replacements.get(action, Counter())
+        return (
+            action not in self._played_as_chosen and len(others) == 1 and others.total() >= _SUSPICIOUS_STREAK
+        )
 
     def _learn_from(self, decision: Decision, reward: float, info: Info) -> None:
         """The decision's own task is put in force meanwhile."""

@@ -7,6 +7,7 @@ from agents.offline.tallies import PLAIN, Tallies, by_lane, start_tallies, tally
 from seqtask_envs.model.dataset import Dataset
 from seqtask_envs.model.task import Task
 from seqtask_envs.support.arrays import Floats, greedy, ratio, sum_groups
+from seqtask_envs.support.spaces import Discrete
 
 
 class TallyLearner(OfflineLearner):
@@ -53,7 +54,13 @@ class TallyLearner(OfflineLearner):
         tallies = self.start_tallies(task, 1)
         tally_dataset(tallies, data)
         estimates = self.group_values(tallies, task)[0][task.groups]
-        return Fit(self.policies(tallies, task)[0], estimates, self.warnings(tallies))
+        warnings = self.warnings(tallies)
+        if task.info_keys is not None and not isinstance(task.observation_space, Discrete):
+            warnings += (
+                f"{type(self).__name__} reads only Discrete observations, so it learns the one action that is best "
+                "over all observations of this env; to choose by them, have a wrapper turn them into an index",
+            )
+        return Fit(self.policies(tallies, task)[0], estimates, warnings)
 
 
 def context_visits(tallies: Tallies) -> Floats:

@@ -2,6 +2,8 @@
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from agents.sb3 import laws
 from agents.sb3.laws import Memory, Model
@@ -33,6 +35,10 @@ class LogCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         model = self.model
+        if not isinstance(model, OnPolicyAlgorithm | OffPolicyAlgorithm):
+            raise InputError(
+                f"{type(model).__name__} collects no rollouts for a callback to see; use RecordLog"
+            )
         if is_index(model.action_space):
             laws.check_model(model)
         chain = vec_layers(model)

@@ -72,7 +72,7 @@ def input_probabilities(
     model: Model, inputs: Observation, deterministic: bool = False, masks: Bools | None = None
 ) -> Floats:
     """`action_probabilities` for a batch that has been through the wrappers of the model's env already."""
-    tensor = model.policy.obs_to_tensor(inputs)[0]
+    tensor = _as_tensor(model, inputs)
     with evaluating(model):
         if not is_value_based(model):
             keywords = {} if masks is None else {"action_masks": masks}
@@ -90,7 +90,7 @@ def recurrent_probabilities(
     deterministic: bool = False,
 ) -> tuple[Floats, Memory]:
     """The law, and the memory after this batch of inputs. `opening` marks those that begin an episode."""
-    tensor = model.policy.obs_to_tensor(inputs)[0]
+    tensor = _as_tensor(model, inputs)
     starts = torch.as_tensor(opening, dtype=torch.float32, device=model.device)
     with evaluating(model):
         law, after = model.policy.get_distribution(tensor, memory, starts)
@@ -103,6 +103,18 @@ def training_probabilities(
     """After `steps` steps of training. DQN acts uniformly until it starts to learn."""
     law = input_probabilities(model, inputs, masks=masks)
     return np.full_like(law, 1 / law.shape[1]) if steps < getattr(model, "learning_starts", 0) else law
+
+
+def _as_tensor(model: Model, inputs: Observation) -> Observation:
+    try:
+        return model.policy.obs_to_tensor(inputs)[0]
+    except ValueError:
+        space = model.observation_space
+        expected = f"shape {space.shape}" if space.shape else space
+        raise InputError(
+            f"the observation does not fit the model's {expected}. If it was trained under a wrapper "
+            "such as VecFrameStack, load it with that env"
+        ) from None
 
 
 def _law(scores: torch.Tensor, deterministic: bool) -> Floats:

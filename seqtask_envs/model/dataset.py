@@ -20,8 +20,12 @@ _FLAT = ("contexts", "actions", "rewards", "propensities", "stood", "counts", "p
 
 
 class Timeline(NamedTuple):
+    """Every round of a log whose rewards came late and anonymous, and the round in which each reward arrived."""
+
     actions: Ints  # [round]
     arrivals: Ints  # [row]
+    contexts: Ints  # [round]
+    features: Floats | None  # [round][column]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +40,7 @@ class Dataset:
             in which its reward arrived, which need not have earned it.
         stood: For how many rounds the row's action had stood unchanged; None if that is unknown.
         features: `[row][column]`, with 0 in the columns that the task hides; None if it observes no features.
-        timeline: If `delayed`, every round's action, and the round in which each row arrived.
+        timeline: If `delayed`, every round's context and action, and the round in which each row arrived.
         counts: How many alike each row stands for, if it is a table of counts.
         people: A number for each row, from 0 in the order of appearance, if rows with one number are dependent.
     """
@@ -106,7 +110,9 @@ class Dataset:
             delayed=delayed,
             stood=None if attributed else _rounds_stood(log.actions)[steps],
             features=_features(log, task, steps),
-            timeline=Timeline(log.actions, steps) if delayed else None,
+            timeline=Timeline(log.actions, steps, contexts, _features(log, task, np.arange(len(log))))
+            if delayed
+            else None,
         )
 
     def checked_features(self, task: Task) -> Floats:

@@ -5,17 +5,21 @@ with their neighbours in time in the same state, so that a policy and an env whi
 """
 
 import math
+import zlib
 
 import numpy as np
 
 from seqtask_envs.model.columns import Columns
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.task import Task
-from seqtask_envs.support.arrays import Bools, Floats, Ints, Numbers, ratio
+from seqtask_envs.support.arrays import Floats, Ints, Numbers, ratio
 from seqtask_envs.support.checks import InputError
 
 _FALSE_ALARMS = 1e-5  # about the most often that a sound log is refused
 _LEAST_CORRELATION = 0.05  # centring within blocks can itself leave one of up to 1 / _BLOCK
+_STRONG_CORRELATION = 0.5
+_LEAST_RANDOMNESS = 30  # of the choices' variance, added over the rows
+_LEAST_VISITS = 8  # to each observation on average, for them to count as finite states
 _BLOCK = 32
 _MOST_ROWS = 50_000
 _MOST_COLUMNS = 32  # of observations, and of actions
@@ -76,32 +80,67 @@ def refuse_hidden_choices(log: Log, task: Task) -> None:
 
 def _actions_move_the_state(log: Log) -> bool:
     count = min(len(log) - 1, _MOST_ROWS)
-    now, then = slice(count), slice(1, count + 1)
-    goes_on: Bools = log.episodes[now] == log.episodes[then]
-    choices = _indicators(log.actions[now])
+    rows = np.arange(count)
+    choices = _indicators(log.actions[rows])
+    stated = log.probabilities[rows][:, _commonest(log.actions[rows])]
+    # What known probabilities leave of a choice is pure chance, however the policy acts.
+    is_chance = bool((stated * (1 - stated)).sum() >= _LEAST_RANDOMNESS)
+    if is_chance:
+        choices = choices - stated
+    visited = _finite_states(log, count + 1)
+    states = np.zeros(count, np.int64) if visited is None else visited[rows]
+    # Episodes that are all of one length end by the clock, with which a policy's actions may also go.
+    if log.terminated is not None and np.unique(np.unique(log.episodes, return_counts=True)[1][:-1]).size > 1:
+        ends = log.terminated[rows, None].astype(np.float64)
+        if _are_associated(states, choices, ends):
+            return True
+    rows = rows[log.episodes[rows] == log.episodes[rows + 1]]
+    if rows.size < 3:
+        return False
+    if visited is not None:
+        following = visited[rows + 1]
+        moves = [
+            following != states[rows],
+            np.sign(following - states[rows]),
+            following / max(following.max(), 1),
+        ]
+        return _are_associated(states[rows], choices[rows], np.column_stack(moves))
+    assert log.observations is not None
+    columns = _liveliest_columns(log.observations[: count + 1])
+    surprises = _bounded(_less_own_rule(columns[rows + 1], columns[rows]), columns[rows])
+    if is_chance:
+        return _are_associated(states[rows], choices[rows], surprises)
+    # A policy and the next observation may both be curved functions of this one, which a line leaves correlated.
+    return _are_associated(
+        states[rows], _residuals(choices[rows], columns[rows]), surprises, _STRONG_CORRELATION
+    )
+
+
+def _finite_states(log: Log, count: int) -> Ints | None:
+    """A number for the state in each of the first rows, unless the observations seldom come again."""
     observations = log.observations
     if observations is None or (observations.ndim == 1 and observations.dtype.kind in "iu"):
-        states, following = log.contexts[now], log.contexts[then]
-        moves = [following != states, np.sign(following - states), following / max(following.max(), 1)]
-        return _are_associated(
-            states, choices, np.column_stack([~goes_on, *(move * goes_on for move in moves)])
-        )
-    flat = observations[: count + 1].reshape(count + 1, -1)
-    liveliest = np.argsort(-(flat[1:1000] != flat[: min(count, 999)]).sum(axis=0), kind="stable")[
-        :_MOST_COLUMNS
-    ]
-    columns = _flat(flat[:, liveliest])
-    moves_of_columns = np.zeros_like(columns[now])
-    if goes_on.any():
-        moves_of_columns[goes_on] = _bounded(columns[then][goes_on], columns[now][goes_on])
-    stated = log.probabilities[now][:, _commonest(log.actions[now])]
-    if (stated * (1 - stated)).sum(
-        axis=1
-    ).mean() > 0.02:  # what is left is then pure chance, however the policy acts
-        choices = choices - stated
-    else:
-        choices = _residuals(choices, columns[now])
-    return _are_associated(np.zeros(count, np.int64), choices, np.column_stack([~goes_on, moves_of_columns]))
+        return log.contexts[:count]
+    numbers: dict[int, int] = {}
+    states = [numbers.setdefault(zlib.crc32(row.tobytes()), len(numbers)) for row in observations[:count]]
+    return np.array(states) if _LEAST_VISITS * len(numbers) <= count else None
+
+
+def _liveliest_columns(observations: Numbers) -> Floats:
+    """The columns that change most often in the first rows."""
+    flat = observations.reshape(len(observations), -1)
+    changes = (flat[:1000][1:] != flat[:1000][:-1]).sum(axis=0)
+    return _flat(flat[:, np.argsort(-changes, kind="stable")[:_MOST_COLUMNS]])
+
+
+def _less_own_rule(following: Floats, present: Floats) -> Floats:
+    """Each column with few values, less its usual successor, so that a cycle such as the weekday leaves nothing."""
+    rest = following.copy()
+    for column in range(present.shape[1]):
+        _, places, counts = np.unique(present[:, column], return_inverse=True, return_counts=True)
+        if 2 * counts.size <= len(present):
+            rest[:, column] -= (np.bincount(places, following[:, column]) / counts)[places]
+    return np.where(np.abs(rest) > 1e-9 * np.abs(following).max(axis=0), rest, 0.0)
 
 
 def _flat(observations: Numbers) -> Floats:
@@ -138,11 +177,11 @@ def _bounded(targets: Floats, inputs: Floats) -> Floats:
     return np.clip(ratio(residuals, 2 * spread * (spread > 1e-5 * np.abs(targets).max(axis=0)), 0.0), -1, 1)
 
 
-def _are_associated(states: Ints, choices: Floats, others: Floats) -> bool:
+def _are_associated(states: Ints, choices: Floats, others: Floats, least: float = _LEAST_CORRELATION) -> bool:
     """Whether some column of `choices` is correlated with some column of `others`, in one state or over them all.
 
     Each covariance is held against its permutation variance by Bernstein's inequality, which rare events cannot fool.
-    The entries must lie in about [−1, 1].
+    It must also amount to a correlation of `least`. The entries must lie in about [−1, 1].
     """
     order = np.argsort(states, kind="stable")
     states = states[order]
@@ -163,7 +202,7 @@ def _are_associated(states: Ints, choices: Floats, others: Floats) -> bool:
         variance = totals(own_squares * squares / np.maximum(sizes - 1, 1)[:, None])
         evidence = ratio(covariance**2, 2 * (variance + covariance / 3), 0.0)
         needed = math.log(2 * covariance.size * choices.shape[1] / _FALSE_ALARMS)
-        is_material = covariance > _LEAST_CORRELATION * np.sqrt(totals(own_squares) * totals(squares))
+        is_material = covariance > least * np.sqrt(totals(own_squares) * totals(squares))
         if ((evidence > needed) & is_material).any():
             return True
     return False

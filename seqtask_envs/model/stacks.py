@@ -12,6 +12,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from seqtask_envs.model.info_keys import Stack, repeated_steps_error
 from seqtask_envs.support.arrays import Bools
 from seqtask_envs.support.probing import keeps_indices
+from seqtask_envs.support.sources import is_ours
 from seqtask_envs.support.spaces import WHOLE_OBSERVATION, Env, VectorEnv
 
 Layer = Env | VectorEnv
@@ -32,6 +33,7 @@ _REPEATERS = {
     "MaxAndSkipEnv": "_skip",
 }
 _STEPS_WATCHED = 50
+MONITOR_MODULE = "stable_baselines3.common.monitor"
 
 # For each of our envs and wrappers, the outermost wrapper through which it was last reset
 _OUTERMOST: "weakref.WeakKeyDictionary[Reporter, weakref.ref[Env]]" = weakref.WeakKeyDictionary()
@@ -82,14 +84,17 @@ def changes_of(layer: Layer) -> set[str]:
     return {part for part, changed in found.items() if changed}
 
 
-def time_limit(stack: Iterable[Layer]) -> int | None:
-    """The most steps that a `TimeLimit` among these layers, outermost first, lets the layers inside them all take."""
-    limits: list[int] = []
-    for layer in stack:
-        if isinstance(layer, gym.wrappers.TimeLimit):
-            limits.append(layer._max_episode_steps)
-        elif limits and repeats_steps(layer):
-            limits = []
+def is_opaque(layer: Layer) -> bool:
+    """Whether this is a wrapper with a `step` or `reset` of its own, of which seqtask knows nothing."""
+    if not isinstance(layer, gym.Wrapper):
+        return False
+    modules = (type(layer).step.__module__, type(layer).reset.__module__)
+    return not all(is_ours(name) or name.startswith(("gymnasium.", MONITOR_MODULE)) for name in modules)
+
+
+def time_limit(env: Env) -> int | None:
+    """The most steps that a `TimeLimit` in `env` allows an episode."""
+    limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit)]
     return min(limits, default=None)
 
 
@@ -110,9 +115,8 @@ class Reporter:
     """
 
     _steps_taken = 0
-    _last_step: int | None = (
-        None  # the value of `_steps_taken` at which a `TimeLimit` outside ends the episode
-    )
+    _time_limits: "Sequence[gym.wrappers.TimeLimit[object, object]]" = ()  # those outside this layer
+    may_be_cut = False  # whether a wrapper outside might end an episode in some other way
 
     def seqtask_reports(self, inner: Stack) -> Stack:
         """What `info` holds outside this layer, given what it holds inside."""
@@ -127,8 +131,8 @@ class Reporter:
         """The steps that the innermost seqtask layer of this stack has taken in all."""
         return [layer for layer in layers(self) if isinstance(layer, Reporter)][-1]._steps_taken  # type: ignore[arg-type]
 
-    def look_outwards(self) -> int | None:
-        """Find the wrappers around this layer, and return the time limit that they set, if any. Call it in `reset`.
+    def look_outwards(self) -> None:
+        """Find the wrappers around this layer, which may end its episodes. Call it in `reset`.
 
         Gymnasium gives an env no reference to its wrappers, and a `TimeLimit` ends an episode without telling the env
         inside it. But their `reset` methods are the ones that are calling ours, so they are on the call stack.
@@ -149,14 +153,16 @@ class Reporter:
             outside = []
         if outside:
             _OUTERMOST[self] = weakref.ref(outside[0])
-        limit = time_limit(outside)
-        self._last_step = None if limit is None else self._steps_taken + limit
-        return limit
+        self._time_limits = [layer for layer in outside if isinstance(layer, gym.wrappers.TimeLimit)]
+        self.may_be_cut = any(map(is_opaque, outside))
 
     def count_step(self) -> bool:
-        """Count a step, and return whether a `TimeLimit` outside will end the episode with it."""
+        """Count a step, and return whether a `TimeLimit` outside is taking the last step of its episode."""
         self._steps_taken += 1
-        return self._steps_taken == self._last_step
+        for limit in self._time_limits:  # noqa: SIM110 (a generator would slow every step)
+            if (limit._elapsed_steps or 0) + 1 >= limit._max_episode_steps:
+                return True
+        return False
 
 
 def describe(env: Layer) -> Stack:

@@ -87,7 +87,7 @@ class BaseEnv(ConfiguredEnv, gym.Env[Observation, SupportsIndex]):
             seeds = seed_words(int(self.np_random.integers(2**63)) if seed is None else seed)
             self._engine = Engine(self.schedule, self.delay_model, seeds, self._pinned)
         else:
-            self._engine.restart()
+            self._engine.restart(self.may_be_cut)
         self._pulls = [0] * self._n_actions
         self._last_reward = 0.0
         return _observation(self._engine), {"next_task": self._engine.index}

@@ -8,7 +8,7 @@ from seqtask_envs.delays.composite import ByReward
 from seqtask_envs.delays.delay_model import DelayModel
 from seqtask_envs.delays.law import Delay
 from seqtask_envs.runtime import delay_queue
-from seqtask_envs.runtime.delay_queue import ARRIVED, CURSOR, LOST, Draws, InFlight
+from seqtask_envs.runtime.delay_queue import ARRIVED, CLOCK, CURSOR, LOST, Draws, InFlight
 from seqtask_envs.runtime.linking import Linked
 from seqtask_envs.runtime.streams import Purpose, open_streams, take_uniforms
 from seqtask_envs.support.arrays import Bools, Floats, Ints, Words
@@ -40,6 +40,8 @@ class DelayLine:
         self.delivered = 0
         self._ended = 0  # this and the next count episodes, over all the lanes
         self._abandoned = 0
+        self._abandoned_after = 0  # the rounds of the last episode that was abandoned
+        self._reset_at = 0
         self._reserved = 0
         self._depth = depth
         self._streams = open_streams(seeds, Purpose.DELAYS + depth)
@@ -126,21 +128,27 @@ class DelayLine:
             self.dropped += int(taken.sum())
         return waiting.where(taken & (on_end == "flush"))
 
-    def abandon(self, lanes: Bools | None = None) -> None:
+    def abandon(self, lanes: Bools | None = None, may_be_cut: bool = False) -> None:
         """An unseeded reset: what is in flight is dropped, unless it is carried.
 
-        Raises `InputError` if most episodes end this way although their rewards were to be flushed.
+        Raises `InputError` if rewards were to be flushed, and something outside cuts most episodes short: a loop that
+        always resets after as many steps, or, if they `may_be_cut`, a wrapper.
         """
         if self.model.on_end == "flush":
             owed = np.unique(delay_queue.in_flight(self.queue).lanes)
-            abandoned = self._abandoned + (owed.size if lanes is None else int(lanes[owed].sum()))
-            if abandoned > max(self._abandoned, _MOST_ABANDONED * self.actions.size - 1, self._ended):
+            count = owed.size if lanes is None else int(lanes[owed].sum())
+            length = int(self.queue.counters[CLOCK]) - self._reset_at
+            abandoned = count + self._abandoned * (may_be_cut or length == self._abandoned_after)
+            if count and abandoned >= _MOST_ABANDONED * self.actions.size and abandoned > self._ended:
                 raise InputError(
                     f'{abandoned} episodes were reset before the delay saw them end, so on_end="flush" had no last '
-                    "step in which to pay their rewards. If a wrapper or your loop cuts episodes short, end them "
-                    'inside the delay, as gymnasium.wrappers.TimeLimit does; or choose on_end="carry" or "drop"'
+                    "step in which to pay their rewards. If a wrapper or your loop cuts episodes short, use "
+                    'gymnasium.wrappers.TimeLimit, or put that wrapper inside the delay; or choose on_end="carry" '
+                    'or "drop"'
                 )
-            self._abandoned = abandoned
+            self._reset_at += length
+            if count:
+                self._abandoned, self._abandoned_after = abandoned, length
         if self.model.on_end != "carry":
             self.end(lanes, "drop")
 

@@ -49,10 +49,10 @@ class Engine:
         self._earlier = 0  # the rounds of past episodes, if the schedule carries its clock
         self.restart()
 
-    def restart(self) -> None:
-        """Start an episode. The streams go on."""
+    def restart(self, may_be_cut: bool = False) -> None:
+        """Start an episode. The streams go on. `may_be_cut` is as in `DelayLine.abandon`."""
         if self.line is not None:
-            self.line.abandon()
+            self.line.abandon(may_be_cut=may_be_cut)
         self._earlier = self._carried_rounds()
         self.clock = 0
         self.enter()

@@ -14,10 +14,11 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from seqtask_envs.model.info_keys import ALL_KEYS, Stack
-from seqtask_envs.model.stacks import Layer, changes_of, common, describe, layers, spaces_of
+from seqtask_envs.model.stacks import Layer, changes_of, common, describe, is_opaque, layers, spaces_of
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Ints
 from seqtask_envs.support.checks import InputError
+from seqtask_envs.support.probing import passes_through
 from seqtask_envs.support.spaces import Observation, Space, index_count
 
 Frames = tuple[vec_env.StackedObservations[Observation], ...]  # what each `VecFrameStack` holds for one env
@@ -130,20 +131,20 @@ def _emptied(stacker: vec_env.StackedObservations[Observation]) -> vec_env.Stack
 def _was_normalised(model: BaseAlgorithm) -> bool:
     """Whether a model that has not been trained since it was loaded shows signs of `VecNormalize`.
 
-    An on-policy algorithm keeps an original observation only under that wrapper. An off-policy one always does, so
-    there the sign is that the observation which it saw last has another type than the original, or lies outside the
-    space while the original lies inside.
+    That wrapper gives `float32`, so in a space of another type the last input's type tells. Otherwise an on-policy
+    algorithm keeps an original observation only under that wrapper. An off-policy one always does, so there the only
+    sign is that the last input lies outside the space while the original lies inside.
     """
     space = model.observation_space
     original, seen = model._last_original_obs, model._last_obs
     if original is None or (model.get_env() is not None and seen is not None) or index_count(space):
         return False
-    if isinstance(model, OnPolicyAlgorithm):
-        return True
     if seen is None or not isinstance(space, gym.spaces.Box):
-        return False
+        return isinstance(model, OnPolicyAlgorithm)
+    if space.dtype != np.float32:
+        return bool(np.asarray(seen).dtype == np.float32)
     inside = [bool(((space.low <= batch) & (batch <= space.high)).all()) for batch in (original, seen)]
-    return inside == [True, False] or np.asarray(original).dtype != np.asarray(seen).dtype
+    return isinstance(model, OnPolicyAlgorithm) or inside == [True, False]
 
 
 class GymWrappers:
@@ -162,10 +163,23 @@ class GymWrappers:
         self.observation_space: Space = (chain[-1] if chain else model).observation_space
         if stack:
             self.observation_space = spaces_of(stack[-1])[0]
+        for layer in stack:
+            if is_opaque(layer) and not changes_of(layer) and not passes_through(layer):  # type: ignore[arg-type]
+                raise InputError(
+                    f"policy: the model was trained under {type(layer).__name__}, which may change its observations or "
+                    "actions in a way that seqtask cannot repeat. Make that a gymnasium.ObservationWrapper or "
+                    f"ActionWrapper, or {_USE_A_FUNCTION}"
+                )
         self._for_observations = [
-            _pure(layer, "observation") for layer in reversed(stack) if "observations" in changes_of(layer)
+            _pure(layer, "observation")
+            for layer in reversed(stack)
+            if isinstance(layer, gym.ObservationWrapper) or "observations" in changes_of(layer)
         ]
-        self._for_actions = [_pure(layer, "action") for layer in stack if "actions" in changes_of(layer)]
+        self._for_actions = [
+            _pure(layer, "action")
+            for layer in stack
+            if isinstance(layer, gym.ActionWrapper) or "actions" in changes_of(layer)
+        ]
         self._n_actions = index_count(model.action_space)
 
     def observations(self, own: Sequence[Observation]) -> list[Observation]:

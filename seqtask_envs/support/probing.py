@@ -2,11 +2,12 @@
 
 import copy
 import weakref
+from typing import SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 
-from seqtask_envs.support.spaces import Env, VectorEnv, index_count
+from seqtask_envs.support.spaces import Action, Env, Info, Observation, VectorEnv, index_count
 
 _FEWEST_TRIALS = 256  # so that a wrapper that changes a value only now and then is seen to
 
@@ -35,3 +36,36 @@ def _tries_out(wrapper: Env) -> bool:
         return all(convert(index) == index for index in indices)
     except Exception:  # the user's code may need a running episode, or hold what cannot be copied
         return False
+
+
+class _Spy(gym.Wrapper[Observation, Action, Observation, Action]):
+    """Keeps the last action that came in, and the last observation that went out."""
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self.observation = copy.deepcopy(observation)
+        return observation, info
+
+    def step(self, action: Action) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
+        result = self.env.step(action)
+        self.action, self.observation = action, copy.deepcopy(result[0])
+        return result
+
+
+def passes_through(wrapper: gym.Wrapper[Observation, Action, Observation, Action]) -> bool:
+    """Whether a copy of a wrapper, around a copy of the bare env, leaves observations and Discrete actions alone."""
+    try:
+        spy = _Spy(copy.deepcopy(wrapper.unwrapped))
+        trial = copy.deepcopy(wrapper, {id(wrapper.env): spy})
+        observation = trial.reset(seed=0)[0]
+        for action in np.random.default_rng(0).integers(index_count(spy.action_space), size=_FEWEST_TRIALS):
+            if not np.array_equal(observation, spy.observation):
+                return False
+            observation, _, terminated, truncated, _ = trial.step(action)
+            if spy.action != action:
+                return False
+            if terminated or truncated:
+                observation = trial.reset()[0]
+    except Exception:  # the user's code may need the wrappers inside it, or hold what cannot be copied
+        return False
+    return True

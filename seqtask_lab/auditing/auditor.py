@@ -58,7 +58,11 @@ def _audit(env: Env) -> Audit:
     fallback = verdicts.without_a_class(env)
     if task.models is None:
         is_linear = task.features is not None or task.n_features > 0
-        return verdicts.classless(fallback) if is_linear else verdicts.unstructured(constant, fallback)
+        return (
+            verdicts.classless(fallback, task.features is not None)
+            if is_linear
+            else verdicts.unstructured(constant, fallback)
+        )
     if not is_steady(schedule) or task.weights is None or task.weights.tolist() != [1]:
         raise InputError(
             "env: an audit needs one task and one outcome law throughout, with every action allowed"

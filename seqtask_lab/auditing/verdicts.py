@@ -53,16 +53,14 @@ def unstructured(constant: float | None, fallback: str) -> Audit:
     )
 
 
-def classless(fallback: str) -> Audit:
+def classless(fallback: str, takes_thetas: bool) -> Audit:
+    listing = ["If you can list the values that θ may have, give them as the env's thetas, and audit that."]
     return Audit(
         verdict="no: there is no finite model class for ST2C to test, and another θ always lies arbitrarily near.",
         delay_proof=False,
         graves_lai=None,
         kappa=0.0,
-        advice=[
-            "If you can list the values that θ may have, give them as the env's thetas, and audit that.",
-            fallback,
-        ],
+        advice=[*listing, fallback] if takes_thetas else [fallback],
     )
 
 

@@ -169,7 +169,7 @@ def refuse_multi_step(table: Table) -> None:
         )
     except InputError:
         return
-    refuse_moving_states(log, "this command")
+    refuse_moving_states(log, "this analysis")
 
 
 def _numbered(table: Table, stem: str) -> Floats:

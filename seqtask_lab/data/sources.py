@@ -1,6 +1,7 @@
 """A file or a DataFrame as a table. Each format goes to its own library's reader."""
 
 import bz2
+import codecs
 import gzip
 import io
 import json
@@ -30,6 +31,7 @@ TableSource: TypeAlias = pd.DataFrame | files.PathLike
 
 _ZIP = b"PK\x03\x04"
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+_SAS_RECORD = 80  # bytes
 _STATA = (b"<stata_dta>", *(bytes([version, order, 1]) for version in (113, 114, 115) for order in (1, 2)))
 
 
@@ -44,13 +46,23 @@ def _read_sas_or_spss(content: bytes, reader: str, name: str, form: Format) -> T
     """Its numbers stay numbers, with their labels beside them. `reader` is the name of pyreadstat's function."""
     import pyreadstat
 
+    if reader == "read_xport" and len(content) % _SAS_RECORD:
+        raise InputError(f"{name} is a SAS transport file that has been cut short; copy or export it again")
     try:
-        frame, about = getattr(pyreadstat, reader)(io.BytesIO(content), encoding=form.encoding)
+        frame, about = getattr(pyreadstat, reader)(io.BytesIO(content), encoding=_iconv_name(form.encoding))
     except UnicodeError:
         raise InputError(f"{name} has text that is not in UTF-8; give its encoding, such as latin1") from None
     table = _from_frame(frame, name, "row", form)
     table.value_labels.update(about.variable_value_labels)
     return table
+
+
+def _iconv_name(encoding: str | None) -> str | None:
+    """The name by which pyreadstat knows one of Python's encodings."""
+    try:
+        return encoding and codecs.lookup(encoding).name.removesuffix("-sig").replace("_", "-")
+    except LookupError:
+        raise InputError(f"encoding: {encoding!r} is not known; try utf-8, cp1250 or shift_jis") from None
 
 
 def _read_stata(content: bytes, name: str, form: Format) -> Table:
@@ -158,7 +170,9 @@ def _from_folder(folder: Path, form: Format) -> Table:
 
 def _natural_order(path: str) -> list[int | str]:
     """A key that puts day=2 before day=10, and part-2 before part-10."""
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", path))]
+    return [
+        int(part) if place % 2 else part for place, part in enumerate(re.split(r"((?:(?<==)-)?[0-9]+)", path))
+    ]
 
 
 def _from_text(text: str, name: str, wanted: Collection[str], form: Format) -> Table:

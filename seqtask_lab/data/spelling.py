@@ -13,7 +13,8 @@ DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 # Beside the words: Stata's and SAS's .a to .z, a database's \N, and a spreadsheet's errors.
 MISSING_PATTERN = r"(?:|n/?a|nan|<na>|null|missing|[-?]|\.[a-z_]?|\\n|#n/a|#[a-z/0]+[!?])"
 _MISSING = re.compile(MISSING_PATTERN)
-_ERROR = re.compile(r"\\n|#n/a|#name\?|#(?:null|div/0|value|ref|num|spill|calc)!")
+# A label such as "#sale!" has an error's form too, so here they are named: in English, German, Spanish and Dutch.
+_ERROR = re.compile(r"\\n|#n/?[abdv]|#name\?|#(?:null|div/0|value|ref|num|spill|calc|error|wert|bezug|zahl)!")
 
 
 def folded(value: object) -> str:

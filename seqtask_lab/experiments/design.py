@@ -81,9 +81,8 @@ class Design:
     def _shared_keywords(self, setting: Setting, message: str) -> str:
         """The way on, if the error names a keyword that a case with another env took from the experiment's `env`."""
         shared = self.experiment.env
-        if setting.env.get("id") == shared.get("id") or not any(
-            key in message for key in shared if key != "id"
-        ):
+        is_named = any(repr(key) in message for key in shared if key != "id")
+        if setting.env.get("id") == shared.get("id") or not is_named:
             return ""
         return ". Every case gets the keywords under the experiment's env, so move that one into the cases that take it"
 

@@ -22,7 +22,7 @@ _MAY_DIFFER = ("replicates", "title", "format_version")
 COMPUTING = ("gymnasium", "numba", "numpy", "scipy")  # the libraries that the numbers pass through
 
 
-def new_manifest(experiment: Table, digests: Mapping[str, str], variables: Table) -> Table:
+def new_manifest(experiment: Table, digests: Mapping[str, str], variables: Mapping[str, str]) -> Table:
     """As it will be read back. JSON has no NaN or infinity, so those are listed apart."""
     versions = {name: importlib.metadata.version(name) for name in (*COMPUTING, "pandas")}
     manifest = {
@@ -91,12 +91,12 @@ def what_changed(old: Table, new: Table) -> str | None:
     if has_more_agents:  # they may bring files of their own
         digests = new["inputs"] | digests
     edited = [name for name, digest in new["inputs"].items() if digests.get(name) != digest]
-    for module in sorted(
-        old.get("variables", {}).keys() & new["variables"].keys()
-    ):  # one may not be loaded yet
-        was, now = old["variables"][module], new["variables"][module]
-        names = was.keys() if has_more_agents else was.keys() | now.keys()
-        edited += [f"{module}.{name}" for name in sorted(names) if was.get(name) != now.get(name)]
+    # A run may itself fill a cache, or load a module, so a variable may also be as the old run left it.
+    states = [old.get(key, {}) for key in ("variables", "variables_after")]
+    for name, digest in sorted(new["variables"].items()):
+        known = [state[name] for state in states if name in state]
+        if known and digest not in known:
+            edited.append(name)
     return f"{edited[0]} may have changed" if edited else None
 
 

@@ -109,10 +109,8 @@ def _in_folder(
             store.clear()
         folder.begin()
         result = compute(store)
-        variables = (
-            design.user_files.variables() | manifest["variables"]
-        )  # the run may have loaded more modules
-        folder.publish(lambda staged: save(result, draw, staged) | {"variables": variables})
+        after = {"variables_after": design.user_files.variables()}
+        folder.publish(lambda staged: save(result, draw, staged) | after)
         return result
 
 

@@ -20,7 +20,7 @@ from seqtask_envs.delays import Delay
 from seqtask_envs.support import cautions, checks
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.sources import is_ours
-from seqtask_lab.experiments.module_state import digest_of, is_users_file, variable_digests
+from seqtask_lab.experiments.module_state import is_users_file, variable_digests
 from seqtask_lab.support import files
 
 _REFERENCE = re.compile(r"[^\W\d][\w.]*:[^\W\d]\w*")
@@ -43,27 +43,24 @@ class UserFiles:
         self._folders = list(dict.fromkeys([*(path.parent for path in self.paths), Path.cwd()]))
         self.digests: dict[str, str] = {}
         self.local_modules: set[str] = set()
-        self._modules: set[str] = set()  # the user's own, whether or not they are loaded yet
         self._imported: set[str] = set()  # the top-level names of the other modules that are used
-        self._registrations: dict[str, object] = {}
+        self._objects: dict[
+            str, object
+        ] = {}  # the classes and functions that are named, and envs' registrations
 
-    def variables(self) -> dict[str, dict[str, str]]:
-        """A digest of the present value of each variable, in each of the user's modules that is loaded."""
-        loaded = self._modules & sys.modules.keys()
-        return variable_digests({name.removeprefix("_own_"): sys.modules[name] for name in loaded})
+    def variables(self) -> dict[str, str]:
+        """A digest of the present value of each variable that the experiment's classes and functions can reach."""
+        return variable_digests(self._objects)
 
     def inputs(self) -> dict[str, str]:
-        """`digests`, with the versions of the libraries that are imported, and other envs' registrations."""
+        """`digests`, with the versions of the libraries that are imported."""
         libraries = importlib.metadata.packages_distributions() if self._imported else {}
         versions = {
             f"the version of {library}": importlib.metadata.version(library)
             for name in sorted(self._imported)
             for library in libraries.get(name, ())
         }
-        registered = {
-            f"the registration of {name}": digest_of(value) for name, value in self._registrations.items()
-        }
-        return self.digests | versions | registered
+        return self.digests | versions
 
     def file(self, field: str, name: object) -> Path:
         found = [folder / name for folder in self._folders if isinstance(name, str | Path)]
@@ -112,12 +109,17 @@ class UserFiles:
             self._note_module(self._import(field, module_name))
         spec = gym.registry.get(bare)
         if spec is not None and bare not in ENVS:
-            self._registrations[bare] = spec.kwargs, spec.max_episode_steps, spec.additional_wrappers
+            self._objects[f"the registration of {bare}"] = (
+                spec.kwargs,
+                spec.max_episode_steps,
+                spec.additional_wrappers,
+            )
         entry_point = getattr(spec, "entry_point", None)
         if isinstance(entry_point, str):
-            entry_module = entry_point.partition(":")[0]
+            entry_module, _, attribute = entry_point.partition(":")
             if not is_ours(entry_module):
-                self._note_module(self._import(field, entry_module))
+                self._note_module(module := self._import(field, entry_module))
+                self._objects[f"{entry_module}.{attribute}"] = getattr(module, attribute, None)
         elif entry_point is not None:
             self.describe(entry_point)
 
@@ -149,6 +151,7 @@ class UserFiles:
             return name
         if not is_ours(module.__name__):
             self._note_module(module)
+            self._objects[f"{module.__name__.removeprefix('_own_')}.{name}"] = value
         return f"{module.__name__}:{name}"
 
     def _note_module(self, module: ModuleType) -> None:
@@ -156,7 +159,7 @@ class UserFiles:
             self._note_source(module.__name__, Path(file))
 
     def _note_source(self, name: str, path: Path) -> None:
-        """Also the modules that of the user's own that it imports, or would in a function not yet called."""
+        """Note a module's file, and the user's own modules that it imports, even in a function not yet called."""
         shown = name.removeprefix("_own_")
         if shown in self.digests:
             return
@@ -176,9 +179,7 @@ class UserFiles:
             self.digests[shown] = uuid.uuid4().hex
             return
         is_own = is_users_file(str(path))
-        if is_own:
-            self._modules.add(name)
-        else:
+        if not is_own:
             self._imported.add(name.partition(".")[0])
         for other in _imported_names(name, path) if path.suffix == ".py" else ():
             if file := _source_in(self._folders, other):

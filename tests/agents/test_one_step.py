@@ -119,3 +119,24 @@ def test_a_stored_log_with_such_probabilities_opens_and_cannot_be_learnt_from(tm
     assert log.probabilities.tolist() == [[0.2, 0.2]]
     with pytest.raises(InputError, match="must sum to 1"):
         agents.IPWLearner(Task(2)).fit(log)
+
+
+@pytest.mark.parametrize("epsilon", [0.02, 0.2])
+@pytest.mark.parametrize("period", [7, 24, 100])
+def test_a_cycle_that_the_policy_follows_is_not_refused(period, epsilon):
+    random = np.random.default_rng(0)
+    time = np.arange(2000) % period
+    lean = np.where(time >= 0.7 * period, 1 - epsilon, epsilon)
+    steps = {"actions": random.random(2000) < lean, "outcomes": np.zeros(2000), "terminated": np.zeros(2000)}
+    for probabilities in (np.column_stack([1 - lean, lean]), np.full((2000, 2), np.nan)):
+        for columns in (time[:, None] * 1.0, np.column_stack([time, random.random(2000)])):
+            log = Log(np.zeros(2000), probabilities=probabilities, observations=columns, **steps)
+            assert agents.SampleMeanLearner(Task(2)).fit(log).policy().tolist() == [[0.5, 0.5]]
+
+
+@pytest.mark.parametrize("end", ["terminated", "truncated"])
+def test_a_policy_that_follows_the_episodes_clock_is_not_refused(end):
+    time = np.arange(2000)
+    ends = {"terminated": np.zeros(2000), end: time % 20 == 19}
+    log = Log(np.zeros(2000), time % 2, np.full((2000, 2), np.nan), time % 2, episodes=time // 20, **ends)
+    assert agents.SampleMeanLearner(Task(2)).fit(log).act(0) == 1

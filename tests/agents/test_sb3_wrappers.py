@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 from gymnasium import wrappers as standard
 from gymnasium.vector import AutoresetMode
-from stable_baselines3 import A2C, DQN, PPO, SAC
+from stable_baselines3 import A2C, DQN, PPO, SAC, HerReplayBuffer
 from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.envs import BitFlippingEnv
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
@@ -24,7 +27,7 @@ import wrappers.vector
 from agents.sb3 import LogCallback, SB3Agent, action_probabilities
 from seqtask_envs import InputError, Log
 from tests.helpers import Skip, play
-from wrappers import RecordLog
+from wrappers import DelayedReward, RecordLog
 from wrappers.sb3 import SB3VecEnv
 
 SHORT = {"n_steps": 16, "batch_size": 16, "n_epochs": 1, "seed": 0}
@@ -99,7 +102,10 @@ def test_a_saved_model_needs_its_statistics(normalised, tmp_path):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: flip(standard.NormalizeObservation(far_features())),
+        lambda: flip(standard.NormalizeObservation(Rewrites(far_features()))),
+        lambda: standard.DtypeObservation(
+            gym.make("FeatureBandit-v0", features=[[0.9], [1]], labels=[0, 1]), np.int32
+        ),
         lambda: standard.FlattenObservation(flip(gym.make("TwoTaskOnline-v0", means=[[1, 0], [0, 1]]))),
         lambda: SB3VecEnv(shifted(gym.make_vec("FeatureBandit-v0", 1, **FAR))),
     ],
@@ -110,6 +116,16 @@ def test_a_model_under_gymnasiums_wrappers_is_scored_through_them(make):
     scorer = env.env.unwrapped.single if isinstance(env, SB3VecEnv) else env.unwrapped
     assert scorer.regret(model) == 0
     assert scorer.regret(SB3Agent(model)) < 0.05
+
+
+class Rewrites(gym.Wrapper):
+    def __init__(self, env, action=int, observation=np.copy):
+        super().__init__(env)
+        self.functions = action, observation
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step(self.functions[0](action))
+        return self.functions[1](observation), 2 * reward, *rest
 
 
 class Halves(VecEnvWrapper):
@@ -128,6 +144,9 @@ class Halves(VecEnvWrapper):
         (lambda: standard.FrameStackObservation(far_features(), 2), "FrameStackObservation"),
         (lambda: standard.DelayObservation(far_features(), 1), "DelayObservation"),
         (lambda: Halves(DummyVecEnv([far_features])), "Halves"),
+        (lambda: standard.StickyAction(far_features(), 0.5), "StickyAction"),
+        (lambda: Rewrites(far_features(), action=lambda action: 1 - action), "Rewrites"),
+        (lambda: Rewrites(far_features(), observation=np.negative), "Rewrites"),
         (
             lambda: standard.TransformObservation(
                 env := far_features(), lambda x: x + env.np_random.random(), None
@@ -319,3 +338,20 @@ def test_a_model_keeps_its_logger(capsys):
     model.set_logger(own := Logger(None, []))
     play(env, agent, 20)
     assert (model.logger, own.name_to_value) == (own, {})
+
+
+def test_a_monitor_inside_the_delay_reports_what_was_delivered():
+    keywords = {
+        "env_kwargs": {"means": [[1, 1]], "horizon": 10},
+        "wrapper_kwargs": {"delay": 4, "on_end": "drop"},
+    }
+    envs = make_vec_env("TwoTaskOnline-v0", wrapper_class=DelayedReward, **keywords)
+    envs.reset()
+    assert [envs.step(np.zeros(1, int))[3][0] for _ in range(10)][-1]["episode"]["r"] == 6
+    assert evaluate_policy(PPO("MlpPolicy", envs), envs, 2) == (6, 0)
+
+
+def test_hindsight_replay_works_through_the_adapter():
+    envs = SB3VecEnv(gym.vector.SyncVectorEnv([lambda: BitFlippingEnv(4)] * 2))
+    model = DQN("MultiInputPolicy", envs, replay_buffer_class=HerReplayBuffer, buffer_size=999, seed=0)
+    assert model.learn(140)._n_updates > 0

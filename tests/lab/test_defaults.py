@@ -54,6 +54,25 @@ def test_the_default_learner_suits_the_delay(delay, learner):
     assert default[-1] == 0
 
 
+@pytest.mark.parametrize(
+    ("env", "blind"),
+    [
+        ({"id": "TwoTaskOnline-v0", "means": [[0.8, 0.2], [0.2, 0.8]]}, 0.3),
+        ({"id": "FeatureBandit-v0"}, 0.17),
+    ],
+)
+def test_the_default_learner_under_delay_uses_the_context(env, blind):
+    """`blind` is the simple regret of the best policy that ignores it."""
+    experiment = {
+        "env": env | {"horizon": 3000},
+        "agents": [{"kind": "uniform"}],
+        "checkpoints": [3000],
+        "replicates": 5,
+    }
+    summary = seqtask_lab.run(experiment | {"wrappers": [{"kind": "delayed_reward", "delay": 3}]}).summary
+    assert row(summary, "simple_regret", 3000)["mean"] < blind / 4
+
+
 @pytest.mark.optimised
 @pytest.mark.parametrize(("delay", "mode"), [(70_000, "anonymous"), (140_001, "aggregated")])
 def test_lag_thompson_learns_a_delay_longer_than_its_history(delay, mode):
@@ -70,24 +89,43 @@ def test_lag_thompson_learns_a_delay_longer_than_its_history(delay, mode):
 
 
 MODULE = """
+import functools, time
+import numba, torch
 import settings_elsewhere
-ARM = 0
-UNUSED = 0
+ARM = DECORATED = 0
+CONFIG = {"arm": 0, "schedule": lambda step: 1 / step}
+WEIGHTS = torch.zeros(2)
+CACHE = {"names": {"a", "b", "c"}}
+UNUSED = time.time()
 
 class Stubborn:
     arms = {"first": 0}
 
     def __init__(self, task, arm=0):
-        self.arm = arm
+        self.arm, self.UNUSED = arm, None
+
+    @functools.cached_property
+    def configured(self):
+        return CONFIG["arm"]
 
     def act(self, observation):
-        return ARM or self.arm or self.arms["first"] or settings_elsewhere.ARM or helper()
+        CACHE[observation] = compiled
+        own = self.arm or self.arms["first"] or self.configured
+        return ARM or own or settings_elsewhere.ARM or helper() or int(WEIGHTS[0])
 
     def observe(self, *step):
         pass
 
+@torch.no_grad()
 def helper():
+    return DECORATED
+
+@numba.njit
+def compiled():
     return 0
+
+def report():
+    return time.time() - UNUSED
 """
 EXPERIMENT = {
     "env": {"id": "DelayedBandit-v0", "means": [0.8, 0.5], "horizon": 100},
@@ -112,10 +150,13 @@ def project(tmp_path, monkeypatch):
     ("change", "name"),
     [
         (lambda module: setattr(module, "ARM", 1), "stubborn.ARM"),
-        (lambda module: module.Stubborn.arms.update(first=1), "stubborn.Stubborn.arms"),
+        (lambda module: setattr(module, "DECORATED", 1), "stubborn.DECORATED"),
+        (lambda module: module.CONFIG.update(arm=1), "stubborn.CONFIG"),
+        (lambda module: module.WEIGHTS.add_(1), "stubborn.WEIGHTS"),
+        (lambda module: module.Stubborn.arms.update(first=1), "stubborn.Stubborn"),
         (
             lambda module: setattr(module.Stubborn.__init__, "__defaults__", (1,)),
-            "stubborn.Stubborn.__init__",
+            "stubborn.Stubborn",
         ),
         (lambda module: setattr(module, "helper", lambda: 1), "stubborn.helper"),
         (lambda module: setattr(module.settings_elsewhere, "ARM", 1), "settings_elsewhere.ARM"),
@@ -137,9 +178,6 @@ def test_a_variable_changed_at_run_time_stops_a_folder_from_being_reused(project
 
 
 def test_another_process_reuses_the_folder(project):
-    (project / "library" / "settings_elsewhere.py").write_text(
-        "ARM = 0\nNAMES = {'a', 'b', 'c'}\nf = lambda: NAMES\n"
-    )
     seqtask_lab.run(EXPERIMENT, out="out")
     written = (project / "out" / "summary.csv").stat().st_mtime_ns
     done = python(

@@ -50,7 +50,10 @@ def test_a_sas_transport_file_in_another_encoding(tmp_path):
     path.write_bytes(path.read_bytes().replace("Zü".encode(), "Zü ".encode("latin1")))
     with pytest.raises(InputError, match="give its encoding"):
         learnt(path)
-    assert learnt(path, encoding="latin1") == [[20, "Zü", 1.0]]
+    assert learnt(path, encoding="latin-1") == learnt(path, encoding="cp1252") == [[20, "Zü", 1.0]]
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(InputError, match="cut short"):
+        learnt(path)
 
 
 def test_a_missing_code_that_spss_declares_is_missing(tmp_path):
@@ -70,7 +73,7 @@ def test_a_parquet_folder_is_read_in_natural_order(name, tmp_path):
     assert "day" not in name or table.column("day").tolist() == table.column("y").tolist()
 
 
-@pytest.mark.parametrize("cell", ["#N/A", "#REF!", "#DIV/0!", "\\N"])
+@pytest.mark.parametrize("cell", ["#N/A", "#REF!", "#DIV/0!", "#ERROR!", "#NV", "\\N"])
 def test_an_error_cell_is_no_action(cell):
     frame = pd.DataFrame({"arm": ["A", "B"] * 10 + [cell], "y": [0, 1, 0, 0] * 5 + [1]})
     with pytest.raises(InputError, match="arm is missing"):

@@ -140,7 +140,14 @@ def test_a_vector_delay_takes_outcomes_as_lists(mode):
 
 def leaky(step, reward):
     terms = {"reward_forward": reward + 1, "rawReward": reward, "episode_return": 9, "score": step}
-    copies = {"gain": reward, "x_velocity": reward + 1, "stats": {"r": 1, "l": 2}}
+    copies = {
+        "gain": reward,
+        "cost": -reward,
+        "profit": np.array([reward]),
+        "speed": reward + 1,
+        "x_velocity": reward + 1,
+        "stats": {"r": 1, "l": 2},
+    }
     return {
         **terms,
         **copies,
@@ -180,10 +187,10 @@ def pays_at_the_end():
     [
         lambda: DelayedReward(gym.make("FrozenLake-v1"), 1000),
         lambda: ContaminatedDelay(DelayedReward(gym.make("FrozenLake-v1"), 0), 0.3, 50),
-        lambda: returns(DelayedReward(pays_at_the_end(), 2), 3),
-        lambda: returns(ContaminatedDelay(DelayedReward(pays_at_the_end(), 1000), 0.3, NEVER), 3),
+        lambda: returns(DelayedReward(pays_at_the_end(), 2), 10),
+        lambda: returns(ContaminatedDelay(DelayedReward(pays_at_the_end(), 1000), 0.3, NEVER), 10),
         lambda: [
-            (envs.reset(), [envs.step([0]) for _ in range(20)])
+            (envs.reset(), [envs.step([0]) for _ in range(60)])
             for envs in [wrappers.vector.DelayedReward(SyncVectorEnv([pays_at_the_end]), 2)]
         ],
     ],
@@ -194,10 +201,10 @@ def test_a_delay_that_the_default_flush_cancels_is_refused(use):
 
 
 def test_what_the_flush_does_not_cancel_stays_legal():
-    assert returns(DelayedReward(pays_at_the_end(), 0), 9) == [1] * 9
-    assert returns(DelayedReward(pays_at_the_end(), 2, "flush"), 9) == [1] * 9
+    assert returns(DelayedReward(pays_at_the_end(), 0), 12) == [1] * 12
+    assert returns(DelayedReward(pays_at_the_end(), 2, "flush"), 12) == [1] * 12
     assert returns(DelayedReward(pays_at_the_end(), 2, "carry"), 9) == [0] + [1] * 8
-    assert returns(ContaminatedDelay(DelayedReward(pays_at_the_end(), 0), 1, NEVER), 9) == [0] * 9
+    assert returns(ContaminatedDelay(DelayedReward(pays_at_the_end(), 0), 1, NEVER), 12) == [0] * 12
     assert returns(DelayedReward(gym.make("CartPole-v1"), 1000), 9) == returns(gym.make("CartPole-v1"), 9)
 
 
@@ -279,7 +286,7 @@ def test_a_vector_clock_that_every_reset_restarts_is_refused():
     "use",
     [
         lambda: TaskSwitch(reward_change(max_episode_steps=50), SWAP, at=100),
-        lambda: standard.TimeLimit(TaskSwitch(reward_change(), SWAP, at=100), 50).reset(),
+        lambda: returns(standard.TimeLimit(TaskSwitch(reward_change(), SWAP, at=100), 50), 4),
         lambda: returns(TaskSwitch(GivesUp(Scripted()), SIGNS, at=4), 4),
         lambda: wrappers.vector.TaskSwitch(
             gym.make_vec("TwoTaskOnline-v0", 2, max_episode_steps=50), [{}, {}], 100
@@ -395,3 +402,65 @@ def test_a_learner_for_the_envs_own_reward_works_under_a_reward_wrapper():
     agent = agents.TwoPhaseAgent(agents.Uniform(env, seed=0), agents.SampleMeanLearner(env.unwrapped))
     play(env, agent, 200)
     assert env.unwrapped.simple_regret(agent) == 0
+
+
+def test_a_loop_that_always_cuts_episodes_outside_a_flush_is_refused():
+    env = DelayedReward(Scripted(), 2)
+    for length in (1, 2, 3, 4) * 3:  # as an evaluation on many envs abandons its spare episodes
+        env.reset()
+        roll(env, length)
+    with pytest.raises(InputError, match="reset before the delay saw them end"):
+        [(env.reset(), roll(env, 3)) for _ in range(6)]
+
+
+def test_a_time_limit_outside_a_frame_skip_flushes_in_its_own_last_step():
+    env = standard.TimeLimit(Skip(DelayedReward(gym.make("MountainCar-v0"), 3)), 6)
+    env.reset(seed=0)
+    assert [env.step(0)[1] for _ in range(6)] == [0, -1, -2, -2, -2, -5]
+
+
+def test_a_multiple_of_the_reward_is_hidden_and_a_coincidence_is_not():
+    def info(step, reward):
+        return {"position": step - 1, "profit": 3 * reward}
+
+    env = DelayedReward(Scripted(info, reward=lambda step, action: [0.0, 1.0, 0.0, 0.0, 5.0][step - 1]), 2)
+    env.reset(seed=0)
+    assert [set(env.step(0)[4]) - {"arrivals"} for _ in range(5)][1:] == [set()] + [{"position"}] * 3
+
+
+def test_a_switch_keeps_the_envs_own_action_masks():
+    env = Scripted()
+    env.action_space, env.action_masks = spaces.Discrete(3), lambda: [False, True, True]
+    env = TaskSwitch(env, [{"actions": [0, 1]}])
+    env.reset(seed=0)
+    assert env.action_masks().tolist() == [False, True, False]
+
+
+class Shield(gym.Wrapper):
+    def step(self, action):
+        return self.env.step(0 if action == 1 else action)
+
+
+def test_an_agent_learns_past_an_action_that_is_always_overridden():
+    env = Shield(gym.make("DelayedBandit-v0", means=[0.1, 0.1, 0.9], delay=0, horizon=1000))
+    assert sum(reward for _, _, reward, _ in play(env, agents.UCB(env, seed=0), 1000)) > 750
+
+
+def test_an_action_on_an_episodes_last_observation_may_be_dropped():
+    env = Scripted(reward=lambda step, action: float(action))
+    agent = agents.EpsilonGreedy(env, 0.5, seed=0)
+    for _ in range(20):
+        play(env, agent, 5)
+        agent.act(0)
+    assert agent.probabilities(0).tolist() == [0.25, 0.75]
+
+
+def test_the_log_has_an_action_as_it_was_given():
+    def double(action):
+        action *= 2
+        return action
+
+    env = RecordLog(standard.TransformAction(gym.make("Pendulum-v1"), double, None))
+    env.reset(seed=0)
+    env.step(np.array([0.5], np.float32))
+    assert env.log.actions.tolist() == [[0.5]]

@@ -63,8 +63,9 @@ def test_a_vector_of_rewards_needs_a_task_in_both_delays():
             env.step(action)
 
 
-def test_mujoco_does_not_give_its_reward_away():
+def test_mujoco_does_not_give_its_reward_away(tmp_path, monkeypatch):
     pytest.importorskip("mujoco")
+    monkeypatch.chdir(tmp_path)  # MuJoCo writes a log file
     plain, late = gym.make("HalfCheetah-v5"), DelayedReward(gym.make("HalfCheetah-v5"), 3)
     many = wrappers.vector.DelayedReward(gym.make_vec("HalfCheetah-v5", 2), 3)
     for env in (plain, late, many):

@@ -39,13 +39,12 @@ _UNSEEN_DEPTH = 64  # for a delay around single envs' delays, which cannot be co
 _ANONYMOUS = "mode: rewards that an inner delay has made anonymous cannot be attributed"
 NEEDS_SCALAR = "DelayedReward needs a scalar reward; put a TaskSwitch inside it to score a vector"
 _PLAIN_WRAPPERS = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
-_MOST_FINAL_REWARDS = (
-    3  # after so many, with none earlier in an episode, the env is taken to pay only at the end
-)
+# After so many, with none earlier in an episode, an env is taken to pay only at the end.
+_MOST_FINAL_REWARDS = 10
 _CANCELLED = (
-    "this env pays only in the last step of an episode, and by default that step flushes the rewards in flight, so the "
-    'delay would hold nothing back. Pass on_end="carry" to let them arrive in later episodes, or on_end="flush" if you '
-    "do mean that"
+    "this env's rewards have all come in the last step of an episode, and by default that step flushes the rewards in "
+    'flight, so the delay holds nothing back. Pass on_end="carry" to let them arrive in later episodes, or '
+    'on_end="flush" if you do mean that'
 )
 
 
@@ -201,7 +200,7 @@ class Delaying(Reporter):
         else:
             self._seeds[renewed] = words
         if self._line is not None:
-            self._line.abandon(mask & ~renewed)
+            self._line.abandon(mask & ~renewed, self.may_be_cut)
             if renewed.any():
                 self._line.reseed(renewed, words)
         self._origins[_STEP, renewed] = 0

@@ -1,7 +1,9 @@
 """Removing the entries of `info` that would give a reward away before it arrives."""
 
 import functools
+import math
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from seqtask_envs.support.spaces import Info
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _REWARD_WORDS = {"rew", "rews", "return", "returns", "score", "scores", "bonus", "penalty"}
+# The return that Monitor and RecordEpisodeStatistics report, and the speed that MuJoCo's walkers are paid for
+_REWARD_KEYS = ("outcome", "episode", "x_velocity")
+_ENOUGH_AGREEMENTS = 10  # after which an entry stays hidden, even if it leaves out a rare bonus
 _BATCHING_KEYS = ("final_info", "final_obs")
 
 Path = tuple[object, ...]  # the keys that lead to an entry, in nested dicts
@@ -18,19 +23,49 @@ Path = tuple[object, ...]  # the keys that lead to an entry, in nested dicts
 
 @functools.lru_cache(maxsize=4096)
 def _names_a_reward(key: object) -> bool:
-    """`"episode"` is where `Monitor` and `RecordEpisodeStatistics` put the return."""
     words = {word.lower() for word in _WORDS.findall(str(key))}
-    return (
-        key in ("outcome", "episode") or "reward" in str(key).lower() or not words.isdisjoint(_REWARD_WORDS)
-    )
+    return key in _REWARD_KEYS or "reward" in str(key).lower() or not words.isdisjoint(_REWARD_WORDS)
+
+
+class _Suspect:
+    """An entry that has so far been a fixed multiple of the reward, or of an entry that is named as one."""
+
+    def __init__(self, first: float, terms: Iterable[object]) -> None:
+        self.first = first
+        self.multiples: dict[object, float | None] = dict.fromkeys(terms)  # None while the term has been 0
+        self.has_varied = False
+        self.agreements = 0  # in steps where it was not 0
+
+    def see(self, values: Floats, terms: dict[object, Floats | None]) -> None:
+        """Compare it with the terms of one more step, and forget those that it does not follow."""
+        for name in self.multiples.keys() & terms.keys():
+            term = terms[name]
+            if term is not None and self.multiples[name] is None and term.any():
+                largest = np.abs(term).argmax()
+                self.multiples[name] = values[largest] / term[largest]
+            multiple = self.multiples[name]
+            if (
+                term is None
+                or multiple == 0
+                or not np.allclose(values, (multiple or 0) * term, rtol=1e-6, atol=0)
+            ):
+                del self.multiples[name]
+        self.has_varied |= bool((values != self.first).any())
+        self.agreements += bool(values.any())
+
+    @property
+    def is_equal(self) -> bool:
+        """Whether it equals a term that has not always been 0, apart from its sign."""
+        return any(
+            multiple and math.isclose(abs(multiple), 1, rel_tol=1e-6) for multiple in self.multiples.values()
+        )
 
 
 class RewardHider:
     """Filters the `info` of one env, or the batched `info` of a vector env.
 
-    An entry is removed if its name speaks of a reward, as MuJoCo's `reward_forward` does. It is also removed if it is
-    seen to copy the reward or such an entry, as MuJoCo's `x_velocity` does. An entry that once differs from them all is
-    not looked at again.
+    An entry is removed if its name speaks of a reward, as MuJoCo's `reward_forward` does. It is also removed while it
+    is seen to follow the reward or such an entry. An entry that once follows none of them is not looked at again.
 
     Args:
         own_keys: The keys that seqtask's envs and wrappers write, which may equal a reward by chance.
@@ -39,9 +74,7 @@ class RewardHider:
     def __init__(self, own_keys: frozenset[str]) -> None:
         self._own_keys = own_keys
         self._cleared: set[Path] = {(key,) for key in own_keys}
-        self._copies: set[Path] = set()
-        # For each other entry, its first value and the rewards or reward terms that it has always equalled
-        self._suspects: dict[Path, tuple[float, set[object]]] = {}
+        self._suspects: dict[Path, _Suspect] = {}
 
     def filter(self, info: Info, reward: Floats | float, stepped: Bools | bool = True) -> Info:
         """A copy of `info` that gives nothing away, and has none of an inner delay's entries.
@@ -72,28 +105,20 @@ class RewardHider:
         return kept | {f"_{key}": info[f"_{key}"] for key in kept if f"_{key}" in info}
 
     def _is_copy(self, place: Path, value: object, terms: dict[object, object], given: Bools | bool) -> bool:
-        if place in self._copies:
+        suspect = self._suspects.get(place)
+        if suspect is not None and suspect.has_varied and suspect.agreements >= _ENOUGH_AGREEMENTS:
             return True
-        values = _numbers(value, np.shape(given))
-        if values is None:
+        if not np.any(given):
+            return False
+        if (values := _numbers(value, given)) is not None:
+            suspect = suspect or self._suspects.setdefault(place, _Suspect(values[0], terms))
+            suspect.see(values, {name: _numbers(term, given) for name, term in terms.items()})
+        if values is None or suspect is None or not suspect.multiples:
+            self._suspects.pop(place, None)
             self._cleared.add(place)
             return False
-        seen = values[given]
-        if seen.size == 0:
-            return False
-        first, equalled = self._suspects.setdefault(place, (float(seen[0]), set(terms)))
-        for name in equalled & terms.keys():
-            term = _numbers(terms[name], values.shape)
-            if term is None or not np.allclose(seen, term[given], rtol=1e-6, atol=0):
-                equalled.remove(name)
-        if not equalled:
-            self._cleared.add(place)
-            return False
-        if (seen != first).any():
-            self._copies.add(place)
-            return True
         # A constant count, such as one life left, may equal a constant reward by chance.
-        return values.dtype.kind == "f" and first != 0
+        return suspect.has_varied or (suspect.is_equal and np.asarray(value).dtype.kind in "bf")
 
 
 def _entry_of(key: object, info: Info) -> object:
@@ -101,9 +126,11 @@ def _entry_of(key: object, info: Info) -> object:
     return key[1:] if isinstance(key, str) and key.startswith("_") and key[1:] in info else key
 
 
-def _numbers(value: object, shape: tuple[int, ...]) -> Floats | None:
-    """The value as an array, if it holds one number for each env."""
+def _numbers(value: object, given: Bools | bool) -> Floats | None:
+    """The value in the envs that have `given` it, if it is one number for each env."""
     if not isinstance(value, int | float | np.generic | np.ndarray):
         return None
     array = np.asarray(value)
-    return array if array.shape == shape and array.dtype.kind in "biuf" else None
+    if array.size != np.size(given) or array.dtype.kind not in "biuf":
+        return None
+    return np.asarray(array.ravel()[np.ravel(given)], np.float64)

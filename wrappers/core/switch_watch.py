@@ -37,17 +37,17 @@ class SwitchWatch:
                 f"{limit:,} steps; {_USE_TOTAL}"
             )
 
-    def step(self, terminated: bool, truncated: bool) -> None:
-        """Count a step."""
+    def step(self, terminated: bool, truncated: bool, cut: bool = False) -> None:
+        """Count a step. `cut` says that a time limit outside is ending the episode."""
         if self._ended:  # the env has reset itself, which takes no seed
             self.reset(restarts_clock=not self._carries_clock)
         self._steps += 1
         self._ended = terminated or truncated
-        self._truncated = truncated and not terminated
+        self._truncated = (truncated or cut) and not terminated
 
     def reset(self, restarts_clock: bool) -> None:
         """Note a reset. Pass False if the clock goes on, or if `set_phase` holds a task."""
-        steps, ended, truncated = self._steps, self._ended, self._truncated
+        steps, ended, truncated = self._steps, self._ended or self._truncated, self._truncated
         self._steps, self._ended, self._truncated = 0, False, False
         if not restarts_clock or (self._carries_clock and not ended):
             self._total = self._longest = self._cut_at_longest = 0

@@ -72,10 +72,12 @@ class RecordLog(VectorWrapper):
     def step(self, actions: Action) -> Transitions:
         if self._n_actions:
             actions = checks.indices("actions", actions, self.num_envs, self._n_actions)
+        each_action = list(
+            iterate(self.action_space, copy.deepcopy(actions))
+        )  # a wrapper may write in the array
         observations, rewards, terminated, truncated, info = self._guarded_step(actions, self._guard)
         ended = terminated | truncated
         infos = step_infos(info, self.num_envs)
-        each_action = list(iterate(self.action_space, actions))
         acted_on = self._observations
         self._see(observations)
         for env in np.flatnonzero(~self._idle):
