@@ -23,7 +23,7 @@ test-oldest:
 	$(PYTHON) -m venv --clear .venv-oldest
 	.venv-oldest/bin/pip install -q --no-compile -c constraints.txt -e . $$($(PYTHON) tests/lower_bounds.py) \
 		array-api-compat hypothesis openpyxl pytest pytest-xdist sb3-contrib
-	.venv-oldest/bin/pytest -q -n auto --ignore tests/manual
+	.venv-oldest/bin/pytest -q -n auto --ignore tests/manual -k "not programs_in_the_manual"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

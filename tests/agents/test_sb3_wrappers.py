@@ -295,6 +295,8 @@ def test_a_shared_buffer_does_not_overwrite_stored_observations(mode):
 
 @pytest.mark.parametrize("wrap", [standard.vector.NormalizeReward, standard.vector.NormalizeObservation])
 def test_gymnasiums_vector_normalisation_is_refused(wrap):
+    if "reset" not in vars(wrap):
+        pytest.skip("in this Gymnasium, a reset leaves the wrapper's statistics alone")
     with pytest.raises(InputError, match="VecNormalize"):
         SB3VecEnv(wrap(gym.make_vec("CartPole-v1", 2, "sync")))
 
