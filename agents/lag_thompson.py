@@ -21,7 +21,7 @@ from scipy import special
 from agents.core import Query, Step, Traits, favour_best, random_normal
 from agents.core.compiled_agent import CompiledAgent
 from agents.core.kernels import fill
-from agents.shared.lag_fit import RIDGE, LagFit, absorb, estimate, halve, refit, start_lag_fit
+from agents.shared.lag_fit import MAX_DIMENSION, RIDGE, LagFit, absorb, estimate, halve, refit, start_lag_fit
 from agents.shared.solving import solve_upper
 from seqtask_envs.model.task import Task
 from seqtask_envs.model.wrapped_tasks import Source, need_unaltered, tasks_of
@@ -30,7 +30,6 @@ from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats, Ints
 from seqtask_envs.support.checks import InputError
 
-MAX_DIMENSION = 256
 MEMORY = 1 << 16  # rows of history
 _ROUNDS, _HOLD, _STRIDE = range(3)  # places in `clock`
 

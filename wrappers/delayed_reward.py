@@ -1,19 +1,18 @@
 """Late, anonymous rewards on any env (Kang and Kumar, 2024, section 3)."""
 
-from collections.abc import Sequence
-
 import gymnasium as gym
 import numpy as np
 
 from seqtask_envs.delays.catalogue import DelaySpecs
 from seqtask_envs.model.posing import under_delay
-from seqtask_envs.model.stacks import MONITOR_MODULE, layers, only_resets_next, steps_taken
+from seqtask_envs.model.stacks import MONITOR_MODULE, layers, only_resets_next
 from seqtask_envs.model.task import Task
 from seqtask_envs.model.wrapped_tasks import resets_in_steps, tasks_of
 from seqtask_envs.runtime.infos import OneEnv
 from seqtask_envs.support import checks
+from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import Action, Env, Info, Observation, has_arrivals
-from wrappers.core.delaying import Delaying, Sending, records_of
+from wrappers.core.delaying import NEEDS_SCALAR, Delaying, Sending, records_of
 from wrappers.core.stack import Transition, Wrapper
 
 _ONE_ENV = OneEnv()
@@ -82,9 +81,6 @@ class DelayedReward(Wrapper, Delaying):
         self._reset_lanes(np.ones(1, bool), [seed], self.np_random, assigned, observation)
         return observation, info
 
-    def _inner_steps(self) -> Sequence[int]:
-        return steps_taken(self.env)
-
     def step(self, action: Action) -> Transition:
         if self._seeds is None:
             raise gym.error.ResetNeeded("call reset() before step()")
@@ -92,20 +88,21 @@ class DelayedReward(Wrapper, Delaying):
         if self._n_actions:
             played = action = checks.index("action", action, self._n_actions)
         only_resets = self._resets_itself and only_resets_next(self.env)
-        self._guard.before_step(self._inner_steps)
+        self._guard.before_step()
         observation, earned, terminated, truncated, info = self.env.step(action)
         cut = self.count_step() and self.delay_model.on_end == "flush"
         if only_resets and earned == 0:
             self._reset_lanes(np.ones(1, bool), [None], self.np_random, False, observation)
             return observation, 0.0, terminated, truncated, info
-        self._guard.after_step(self._inner_steps)
+        self._guard.after_step()
         own = self._info.read(info)
         if self._n_actions and "action" in own:
             played = checks.index('info["action"]', own["action"], self._n_actions)
-        sendings = [
-            Sending(np.array(record, np.float64)[:, None]) for record in records_of(np.asarray(earned), own)
-        ]
-        total = checks.reward("the env's reward", earned if isinstance(earned, float) else np.asarray(earned))
+        rewards = np.asarray(earned)
+        if rewards.size != 1:
+            raise InputError(NEEDS_SCALAR)
+        total = checks.reward("the env's reward", rewards)
+        sendings = [Sending(np.array(record, np.float64)[:, None]) for record in records_of(total, own)]
         ended = bool(terminated or truncated or cut)
         self._watch_default_flush(total, ended)
         reward, arrived = self._exchange(

@@ -1,7 +1,7 @@
 """Records a run as a `Log`."""
 
 import copy
-from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,7 +41,7 @@ class RecordLog(Wrapper):
         """Forget the steps recorded so far."""
         stack = describe(self.env)
         self._recorder = Recorder(self.action_space, stack, self.observation_space)
-        self._guard = StepGuard(stack, "the log")
+        self._guard = StepGuard(stack, "the log", partial(steps_taken, self.env))
 
     def watch(self, agent: object) -> None:
         """Ask `agent.probabilities(observation)` at each step, before the agent has learnt from it."""
@@ -68,9 +68,6 @@ class RecordLog(Wrapper):
             self._observation = copy.deepcopy(observation)
         return observation
 
-    def _inner_steps(self) -> Sequence[int]:
-        return steps_taken(self.env)
-
     def step(self, action: Action) -> Transition:
         probabilities = self._probabilities
         if self._n_actions:
@@ -83,12 +80,12 @@ class RecordLog(Wrapper):
                 probabilities = self._agent.probabilities(self._observation)
         only_resets = self._resets_itself and only_resets_next(self.env)
         taken = action if self._n_actions else copy.deepcopy(action)  # a wrapper may write in the array
-        self._guard.before_step(self._inner_steps)
+        self._guard.before_step()
         observation, reward, terminated, truncated, info = self.env.step(action)
         if only_resets and reward == 0:
             self._recorder.end_episode()
         else:
-            self._guard.after_step(self._inner_steps)
+            self._guard.after_step()
             context = context_of(self.observation_space, self._observation)
             sequel = Sequel(observation, terminated, truncated)
             self._recorder.add(

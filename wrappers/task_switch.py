@@ -73,7 +73,7 @@ def install_tasks(
 
 
 def watch_switches(env: Env | VectorEnv, starts: Sequence[int], clock: str) -> SwitchWatch:
-    """A watch on these switches that counts steps, of which a round of an MDP has several."""
+    """A `SwitchWatch` for tasks that start at these rounds. It counts steps, and a round of our MDPs has several."""
     own = own_env(env)
     stages = 1 if own is None else own.schedule.problem.stages
     return SwitchWatch([start * stages for start in starts], clock == "total")

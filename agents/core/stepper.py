@@ -304,9 +304,8 @@ class Stepper:
                     "wrapper seems to rename the actions. Make it a gymnasium.ActionWrapper, and build the agent from "
                     "the wrapped env; to learn from someone else's actions, use teach"
                 )
-            if self._is_always_replaced(
-                decision.action
-            ):  # as by a safety rule: the agent must learn what that earns
+            # If a safety rule always overrides an action, the agent must learn what choosing that action earns.
+            if self._is_always_replaced(decision.action):
                 return decision
         return decision._replace(action=played, probabilities=np.nan)
 

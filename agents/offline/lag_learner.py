@@ -7,7 +7,7 @@ import numpy as np
 
 from agents.offline.learner import Fit, OfflineLearner
 from agents.offline.learners import SampleMeanLearner
-from agents.shared.lag_fit import RIDGE, refit, start_lag_fit
+from agents.shared.lag_fit import MAX_DIMENSION, RIDGE, refit, start_lag_fit
 from seqtask_envs.model.dataset import Dataset, Timeline
 from seqtask_envs.model.feature_policy import GreedyPolicy
 from seqtask_envs.model.task import Task
@@ -18,7 +18,6 @@ from seqtask_envs.support.arrays import Floats, greedy, ratio
 from seqtask_envs.support.checks import InputError
 
 MAX_CELLS = 200_000_000
-MAX_DIMENSION = 256
 # The prior standard deviation of how much a group, or all the columns together, change an action's mean. Its unit is
 # the reward's range. It is small, since a delay blurs contexts that change in every round far more than actions.
 _CONTEXT_EFFECT = 0.2
@@ -112,9 +111,8 @@ class LagLearner(OfflineLearner):
             return np.full(n_actions, -np.inf), np.zeros((terms.shape[1], n_actions))
         dimension = (1 + terms.shape[1]) * n_actions
         fit = start_lag_fit(1, dimension, rounds, self._counted)
-        blocks = fit.prefixes[0, 1:].reshape(
-            rounds, -1, n_actions
-        )  # a view: [round][1, then each term][action]
+        # A view: [round][1, then each term][action]
+        blocks = fit.prefixes[0, 1:].reshape(rounds, -1, n_actions)
         blocks[np.arange(rounds), :, actions] = np.column_stack([np.ones(rounds), terms])
         np.cumsum(fit.prefixes[0], axis=0, out=fit.prefixes[0])
         fit.arrived[0] = np.column_stack([totals, counts])

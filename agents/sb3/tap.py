@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import gymnasium as gym
@@ -43,7 +44,7 @@ class StepTap:
         self._envs = envs = chain[-1]
         self.last: VecStep | None = None
         self._observations = copy.deepcopy(_pending_observations(chain, shown))
-        self._guard = StepGuard(describe_vec_env(envs), "the log")
+        self._guard = StepGuard(describe_vec_env(envs), "the log", partial(envs.env_method, "seqtask_steps"))
         self.next_number = 0
         self._own = {name: getattr(envs, name) for name in _TAPPED}
         vars(envs).update({name: getattr(self, name) for name in _TAPPED})
@@ -59,9 +60,6 @@ class StepTap:
         for name in _TAPPED:
             vars(self._envs).pop(name, None)
 
-    def _steps_taken(self) -> Sequence[int]:
-        return self._envs.env_method("seqtask_steps")
-
     def reset(self) -> Observation:
         observations = self._own["reset"]()
         self._observations = copy.deepcopy(observations)
@@ -69,13 +67,13 @@ class StepTap:
         return observations
 
     def step_async(self, actions: Action) -> None:
-        self._guard.before_step(self._steps_taken)
+        self._guard.before_step()
         self._actions = np.array(actions)
         self._own["step_async"](actions)
 
     def step_wait(self) -> tuple[Observation, Floats, Bools, list[Info]]:
         observations, rewards, dones, infos = self._own["step_wait"]()
-        self._guard.after_step(self._steps_taken, dones)
+        self._guard.after_step(dones)
         following = copy.deepcopy(observations)
         # Wrappers write their own form of the last observation into `info`.
         kept = [copy.deepcopy(info) if done else info for info, done in zip(infos, dones, strict=True)]

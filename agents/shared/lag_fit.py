@@ -26,6 +26,7 @@ from agents.shared.solving import (
 from seqtask_envs.runtime.compiling import kernel
 from seqtask_envs.support.arrays import Floats, Ints
 
+MAX_DIMENSION = 256
 RIDGE = 0.25
 _SMOOTHING = 10.0  # the penalty on each weight's distance from an equal share
 _ALTERNATIONS = 2

@@ -42,6 +42,11 @@ class Stack:
         """Whether `info` has outcomes or arrivals, which a wrapper that repeats steps would lose."""
         return not self.keys.isdisjoint(("outcome", "arrivals"))
 
+    @property
+    def loses_hidden_columns(self) -> bool:
+        """Whether a task hides columns, and a wrapper that changes observations leaves no way to read them."""
+        return self.hides_columns and WHOLE_OBSERVATION not in self.keys
+
     def require_single_steps(self, reader: str) -> None:
         """Raise `InputError` if a wrapper is known to lose outcomes or arrivals before `reader` gets them."""
         if self.repeater and self.reports_each_step:

@@ -55,7 +55,7 @@ class Recorder:
 
     def follow(self, stack: Stack) -> None:
         """Take the coming steps from this env and its wrappers."""
-        if self._transitions is not None and stack.hides_columns and WHOLE_OBSERVATION not in stack.keys:
+        if self._transitions is not None and stack.loses_hidden_columns:
             raise InputError(
                 "a task hides columns of the observations, and a wrapper then changes them, so the log could not hold "
                 "the hidden columns for a later task. Record inside that wrapper, or change the features "

@@ -218,21 +218,23 @@ class StepGuard:
     Args:
         stack: The env and wrappers that are stepped.
         reader: Who reads their `info`, for the error message.
+        count: Gives the steps taken so far, as `steps_taken` does.
     """
 
-    def __init__(self, stack: Stack, reader: str) -> None:
+    def __init__(self, stack: Stack, reader: str, count: Callable[[], Sequence[int]]) -> None:
         self._reader = reader
+        self._count = count
         self._left = _STEPS_WATCHED if stack.reports_each_step else 0
         self._before: Sequence[int] = ()
 
-    def before_step(self, count: Callable[[], Sequence[int]]) -> None:
-        """`count` gives the steps taken so far, as `steps_taken` does."""
+    def before_step(self) -> None:
+        """Note the count, just before the env is stepped."""
         if self._left:
-            self._before = count()
+            self._before = self._count()
 
-    def after_step(self, count: Callable[[], Sequence[int]], resetting: Bools | bool = False) -> None:
-        """`resetting` marks the envs that were reset within this step, since a reset may take steps of its own."""
+    def after_step(self, resetting: Bools | bool = False) -> None:
+        """Check that the count rose by at most one, except in the envs that were `resetting`, which takes steps."""
         if self._left:
             self._left -= 1
-            if ((np.subtract(count(), self._before) > 1) & np.logical_not(resetting)).any():
+            if ((np.subtract(self._count(), self._before) > 1) & np.logical_not(resetting)).any():
                 raise repeated_steps_error("A wrapper", self._reader)

@@ -8,6 +8,11 @@ _USUAL = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "ut
 _END_OF_FILE = b"\x1a"  # which DOS programs append
 
 
+def unknown_encoding(encoding: str | None) -> InputError:
+    """The error for a name of an encoding that Python does not know."""
+    return InputError(f"encoding: {encoding!r} is not known; try utf-8, cp1250 or shift_jis")
+
+
 def decode(content: bytes, name: str, encoding: str | None = None) -> tuple[str, list[str]]:
     """The text without a byte-order mark, and a warning if its encoding could only be assumed.
 
@@ -22,7 +27,7 @@ def decode(content: bytes, name: str, encoding: str | None = None) -> tuple[str,
     try:
         text = content.decode(used).removeprefix("\ufeff")
     except LookupError:
-        raise InputError(f"encoding: {encoding!r} is not known; try utf-8, cp1250 or shift_jis") from None
+        raise unknown_encoding(encoding) from None
     except UnicodeError:
         raise InputError(
             f"{name} is not text in {used}; save it as UTF-8, or give a log's encoding"

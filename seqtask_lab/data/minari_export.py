@@ -22,7 +22,7 @@ from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Ints, Numbers
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.extras import needing
-from seqtask_envs.support.spaces import WHOLE_OBSERVATION, Discrete, Env, Observation, Space, index_count
+from seqtask_envs.support.spaces import Discrete, Env, Observation, Space, index_count
 
 if TYPE_CHECKING:
     from minari import MinariDataset
@@ -104,8 +104,7 @@ def _exportable(log: Log, env: Env) -> Log:
         raise InputError(f"log must be a Log, not {checks.brief(log)}")
     if not isinstance(env, gym.Env):
         raise InputError(f"env must be a single Gymnasium env, not {type(env).__name__}")
-    stack = describe(env)
-    if stack.hides_columns and WHOLE_OBSERVATION not in stack.keys:
+    if describe(env).loses_hidden_columns:
         raise InputError(
             "a wrapper changes the observations, so they cannot be shown with another task's columns"
         )

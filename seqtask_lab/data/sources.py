@@ -10,6 +10,7 @@ import os
 import re
 import zipfile
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -19,7 +20,7 @@ import pyarrow as pa
 
 from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
-from seqtask_lab.data.decoding import decode
+from seqtask_lab.data.decoding import decode, unknown_encoding
 from seqtask_lab.data.table import Format, Table
 from seqtask_lab.data.text_tables import read_text
 from seqtask_lab.data.workbooks import read_workbook
@@ -42,8 +43,14 @@ def _arrow_file(content: bytes) -> pa.BufferReader:
     return pa.BufferReader(buffer)
 
 
-def _read_sas_or_spss(content: bytes, reader: str, name: str, form: Format) -> Table:
-    """Its numbers stay numbers, with their labels beside them. `reader` is the name of pyreadstat's function."""
+def _read_arrow(
+    read: Callable[[pa.BufferReader], pd.DataFrame], content: bytes, name: str, form: Format
+) -> Table:
+    return _from_frame(read(_arrow_file(content)), name, "row", form)
+
+
+def _read_sas_or_spss(reader: str, content: bytes, name: str, form: Format) -> Table:
+    """Read a file with the pyreadstat function named `reader`. Numbers stay numbers, with their labels beside them."""
     import pyreadstat
 
     if reader == "read_xport" and len(content) % _SAS_RECORD:
@@ -62,7 +69,7 @@ def _iconv_name(encoding: str | None) -> str | None:
     try:
         return encoding and codecs.lookup(encoding).name.removesuffix("-sig").replace("_", "-")
     except LookupError:
-        raise InputError(f"encoding: {encoding!r} is not known; try utf-8, cp1250 or shift_jis") from None
+        raise unknown_encoding(encoding) from None
 
 
 def _read_stata(content: bytes, name: str, form: Format) -> Table:
@@ -79,14 +86,14 @@ def _read_stata(content: bytes, name: str, form: Format) -> Table:
 
 _UNPACKERS = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
 _UNPACKERS |= {b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)}
-_READERS: dict[str, tuple[tuple[bytes, ...], Callable[[bytes, Format], pd.DataFrame]]] = {
-    "Parquet": ((b"PAR1",), lambda content, form: pd.read_parquet(_arrow_file(content))),
-    "Feather": ((b"ARROW1",), lambda content, form: pd.read_feather(_arrow_file(content))),
-}
-_PYREADSTAT = {
-    "SAS transport": ((b"HEADER RECORD*******LIB",), "read_xport"),
-    "SAS": ((bytes(12) + b"\xc2\xea\x81\x60",), "read_sas7bdat"),
-    "SPSS": ((b"$FL2", b"$FL3"), "read_sav"),
+# For each binary format, the bytes that such a file starts with, and its reader
+_READERS: dict[str, tuple[tuple[bytes, ...], Callable[[bytes, str, Format], Table]]] = {
+    "Parquet": ((b"PAR1",), partial(_read_arrow, pd.read_parquet)),
+    "Feather": ((b"ARROW1",), partial(_read_arrow, pd.read_feather)),
+    "SAS transport": ((b"HEADER RECORD*******LIB",), partial(_read_sas_or_spss, "read_xport")),
+    "SAS": ((bytes(12) + b"\xc2\xea\x81\x60",), partial(_read_sas_or_spss, "read_sas7bdat")),
+    "SPSS": ((b"$FL2", b"$FL3"), partial(_read_sas_or_spss, "read_sav")),
+    "Stata": (_STATA, _read_stata),
 }
 
 
@@ -104,13 +111,7 @@ def read_table(source: TableSource, wanted: Collection[str], form: Format, what:
         content = _unpacked(files.read_bytes(source, MAX_BYTES), str(source))
         for kind, (marks, read) in _READERS.items():  # noqa: B007
             if content.startswith(marks):
-                return _from_frame(read(content, form), str(source), "row", form).without_blank_rows()
-        for kind, (marks, reader) in _PYREADSTAT.items():  # noqa: B007
-            if content.startswith(marks):
-                return _read_sas_or_spss(content, reader, str(source), form).without_blank_rows()
-        kind = "Stata"
-        if content.startswith(_STATA):
-            return _read_stata(content, str(source), form).without_blank_rows()
+                return read(content, str(source), form).without_blank_rows()
         kind = "workbook"
         if content.startswith((_ZIP, _OLD_WORKBOOK)):
             return read_workbook(content, str(source), wanted, form)

@@ -16,7 +16,10 @@ from seqtask_lab.experiments.manifest import COMPUTING
 
 
 def versions() -> dict[str, str]:
-    """Of all that a replicate's numbers depend on. seqtask's has a digest, since two checkouts can share a number."""
+    """The versions of Python and of the packages that a replicate's numbers depend on.
+
+    seqtask's includes a digest of its code, since two checkouts can share a version number.
+    """
     return {
         "Python": "{}.{}".format(*sys.version_info),
         "seqtask": f"{seqtask_lab.__version__} (code {source_digest()[:8]})",

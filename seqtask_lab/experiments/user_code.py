@@ -44,16 +44,15 @@ class UserFiles:
         self.digests: dict[str, str] = {}
         self.local_modules: set[str] = set()
         self._imported: set[str] = set()  # the top-level names of the other modules that are used
-        self._objects: dict[
-            str, object
-        ] = {}  # the classes and functions that are named, and envs' registrations
+        # The classes and functions that the experiment names, and its envs' registrations
+        self._objects: dict[str, object] = {}
 
     def variables(self) -> dict[str, str]:
         """A digest of the present value of each variable that the experiment's classes and functions can reach."""
         return variable_digests(self._objects)
 
     def inputs(self) -> dict[str, str]:
-        """`digests`, with the versions of the libraries that are imported."""
+        """A digest of each file that the experiment uses, and the version of each library that its code imports."""
         libraries = importlib.metadata.packages_distributions() if self._imported else {}
         versions = {
             f"the version of {library}": importlib.metadata.version(library)

@@ -1,7 +1,7 @@
 """One replicate in the Gymnasium loop, for any agent on any env."""
 
 import copy
-from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -65,6 +65,7 @@ class SteppedRun:
         self._guard = StepGuard(
             stack if (own is not None or self._records) and not is_transparent(env) else Stack(),
             "the experiment",
+            partial(steps_taken, env),
         )
         if own is not None:  # the log is in the env's own terms, whatever a wrapper makes of them
             stack.require_single_steps("the experiment")
@@ -97,14 +98,11 @@ class SteppedRun:
             self.reward[0] = self._received
             self._tick(rounds)
 
-    def _steps_taken(self) -> Sequence[int]:
-        return steps_taken(self._env)
-
     def _step(self) -> tuple[int, float, bool, Info]:
         action = self._agent.act(self._observation)
-        self._guard.before_step(self._steps_taken)
+        self._guard.before_step()
         self._observation, earned, terminated, truncated, info = self._env.step(action)
-        self._guard.after_step(self._steps_taken)
+        self._guard.after_step()
         reward = checks.reward("the env's reward", earned)
         self._agent.observe(self._observation, reward, terminated, truncated, info)
         self._received += reward

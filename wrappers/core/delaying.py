@@ -1,17 +1,16 @@
 """Holding rewards back, for one env or for many."""
 
-import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import ArrayLike
 
 from seqtask_envs.delays.catalogue import DelaySpecs
 from seqtask_envs.delays.delay_model import DelayModel
 from seqtask_envs.model.info_keys import DELAY_KEYS, InfoReader, Stack
-from seqtask_envs.model.stacks import Reporter, StepGuard, describe, layers, spaces_of
+from seqtask_envs.model.stacks import Reporter, StepGuard, describe, layers, spaces_of, steps_taken
 from seqtask_envs.runtime.batching import are_given, let_arrivals_convert
 from seqtask_envs.runtime.delay_line import DelayLine
 from seqtask_envs.runtime.delay_queue import DELIVER, SEND
@@ -55,14 +54,11 @@ class Sending(NamedTuple):
     absent: Bools | None = None
 
 
-def records_of(reward: ArrayLike, info: Info) -> list[list[float]]:
+def records_of(total: float, info: Info) -> list[list[float]]:
     """What one env's step sends: its reward with its outcomes, or each arrival of an inner delay with its own.
 
-    `info` must hold only seqtask's own entries.
+    `total` is the step's reward, which has been checked, and `info` holds only seqtask's own entries.
     """
-    if math.prod(np.shape(reward)) != 1:
-        raise InputError(NEEDS_SCALAR)
-    total = checks.reward("the env's reward", reward)
     if not has_arrivals(info):
         return [[total, *np.ravel(info.get("outcome", ())).tolist()]]
     arrivals = info["arrivals"]
@@ -138,7 +134,7 @@ class Delaying(Reporter):
         """Find what may be read from the `info` of the env inside."""
         self._inner = stack = describe(env)
         self._info = InfoReader(stack, "DelayedReward")
-        self._guard = StepGuard(stack, "DelayedReward")
+        self._guard = StepGuard(stack, "DelayedReward", partial(steps_taken, env))
         self._hider = RewardHider(stack.keys)
 
     def seqtask_reports(self, inner: Stack) -> Stack:

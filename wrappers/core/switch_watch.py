@@ -46,7 +46,7 @@ class SwitchWatch:
         self._truncated = (truncated or cut) and not terminated
 
     def reset(self, restarts_clock: bool) -> None:
-        """Note a reset. Pass False if the clock goes on, or if `set_phase` holds a task."""
+        """Note a reset. `restarts_clock` is False if the count of steps goes on, or if `set_phase` holds a task."""
         steps, ended, truncated = self._steps, self._ended or self._truncated, self._truncated
         self._steps, self._ended, self._truncated = 0, False, False
         if not restarts_clock or (self._carries_clock and not ended):

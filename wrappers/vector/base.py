@@ -1,13 +1,11 @@
 """What the vector wrappers share: the autoreset mode, and reading a batched `info`."""
 
-import functools
-
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from seqtask_envs.model.stacks import Layer, StepGuard, layers, steps_taken
+from seqtask_envs.model.stacks import Layer, StepGuard, layers
 from seqtask_envs.runtime.batching import split_info
 from seqtask_envs.support.arrays import Bools, Floats
 from seqtask_envs.support.checks import InputError
@@ -35,10 +33,9 @@ class VectorWrapper(gym.vector.VectorWrapper):
 
     def _guarded_step(self, actions: Action, guard: StepGuard) -> Transitions:
         """Step the env inside, and have `guard` check that no wrapper repeats the step."""
-        count = functools.partial(steps_taken, self.env)
-        guard.before_step(count)
+        guard.before_step()
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        guard.after_step(count, self._idle | terminated | truncated)
+        guard.after_step(self._idle | terminated | truncated)
         return observations, rewards, terminated, truncated, info
 
     def _note_ends(self, ended: Bools) -> None:

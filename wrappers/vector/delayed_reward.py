@@ -96,7 +96,10 @@ class DelayedReward(VectorWrapper, Delaying):
     def _env_by_env(self, rewards: Floats, info: Info) -> list[Sending]:
         """An inner delay gives an env several records, or none."""
         steps = zip(self._idle, rewards, step_infos(info, self.num_envs), strict=True)
-        lists = [[] if idle else records_of(reward, self._info.read(own)) for idle, reward, own in steps]
+        lists = [
+            [] if idle else records_of(checks.reward("the env's reward", reward), self._info.read(own))
+            for idle, reward, own in steps
+        ]
         sizes = np.array([len(records) for records in lists])
         sendings = []
         for place in range(sizes.max()):

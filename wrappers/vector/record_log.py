@@ -1,6 +1,7 @@
 """Records a vector env's runs."""
 
 import copy
+from functools import partial
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.recorder import Recorder
-from seqtask_envs.model.stacks import StepGuard, describe
+from seqtask_envs.model.stacks import StepGuard, describe, steps_taken
 from seqtask_envs.model.transitions import Sequel
 from seqtask_envs.runtime.batching import Seeds, reset_mask
 from seqtask_envs.support import checks
@@ -40,7 +41,7 @@ class RecordLog(VectorWrapper):
     def clear(self) -> None:
         """Forget the steps recorded so far."""
         stack = describe(self.env)
-        self._guard = StepGuard(stack, "the log")
+        self._guard = StepGuard(stack, "the log", partial(steps_taken, self.env))
         self._recorders = [
             Recorder(self.single_action_space, stack, self.single_observation_space)
             for _ in range(self.num_envs)
@@ -72,9 +73,8 @@ class RecordLog(VectorWrapper):
     def step(self, actions: Action) -> Transitions:
         if self._n_actions:
             actions = checks.indices("actions", actions, self.num_envs, self._n_actions)
-        each_action = list(
-            iterate(self.action_space, copy.deepcopy(actions))
-        )  # a wrapper may write in the array
+        # A copy, since a wrapper may write in the array.
+        each_action = list(iterate(self.action_space, copy.deepcopy(actions)))
         observations, rewards, terminated, truncated, info = self._guarded_step(actions, self._guard)
         ended = terminated | truncated
         infos = step_infos(info, self.num_envs)
