@@ -23,7 +23,8 @@ def journal():
     with tempfile.TemporaryDirectory() as folder:
         bare = sqlite3.connect(Path(folder, "bare.db"), isolation_level=None)
         bare.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE rows (a, b, c)"
+            "PRAGMA journal_mode = PERSIST; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+            "CREATE TABLE rows (a, b, c)"
         )
 
         def insert():
@@ -50,8 +51,10 @@ def _fill(path):
     law = np.full(3, 1 / 3).tobytes()
     outcomes = [np.array([value], float).tobytes() for value in (0, 1)]
     with sqlite3.connect(path) as connection:
-        decisions = ((step, step % 2, step % 3, law) for step in range(DECISIONS))
-        connection.executemany("INSERT INTO decisions VALUES (?, 0, 0, ?, ?, 1.0 / 3, ?, x'')", decisions)
+        decisions = ((step, step % 2, step % 3, law, step) for step in range(DECISIONS))
+        connection.executemany(
+            "INSERT INTO decisions VALUES (?, 0, 0, ?, ?, 1.0 / 3, ?, x'', ?, NULL)", decisions
+        )
         results = (
             (step, step, step + 1, step % 5 == 0, outcomes[step % 5 == 0]) for step in range(DECISIONS)
         )

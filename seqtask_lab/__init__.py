@@ -8,10 +8,10 @@ from seqtask_lab.support.shadowing import refuse_shadows
 if TYPE_CHECKING:
     from seqtask_lab.auditing.auditor import audit
     from seqtask_lab.auditing.findings import Audit
+    from seqtask_lab.data.keywords import Reading
     from seqtask_lab.data.log_files import load_log, save_log
     from seqtask_lab.data.minari_export import export_minari
     from seqtask_lab.data.policies import save_policy
-    from seqtask_lab.data.reading import Reading
     from seqtask_lab.data.trial import simulated_series, simulated_trial
     from seqtask_lab.experiments.figure_options import FigureOptions
     from seqtask_lab.experiments.result import Result, load_result
@@ -61,7 +61,7 @@ _EXPORTS = {
     "Lags": "inference.lag_findings",
     "Learned": "inference.learned",
     "Plan": "planning.plan",
-    "Reading": "data.reading",
+    "Reading": "data.keywords",
     "Result": "experiments.result",
     "audit": "auditing.auditor",
     "evaluate": "inference.evaluation",

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from agents.core.contract import State, Traits
 from agents.core.interface import checked_info, policy_of, probabilities_of
+from agents.core.settings import keeping_settings
 from agents.core.stepper import PythonBase, Stepper
 from agents.core.task_states import TaskStates, block_in_progress, replicated
 from seqtask_envs.model.log import Log
@@ -30,6 +31,11 @@ class DrivenAgent(ABC):
     """
 
     traits = Traits()
+
+    def __init_subclass__(cls, **keywords: object) -> None:
+        super().__init_subclass__(**keywords)
+        if "__init__" in vars(cls):
+            cls.__init__ = keeping_settings(cls.__init__)  # type: ignore[method-assign]
 
     def __init__(self, env: Source, seed: int | None = None) -> None:
         tasks, index = tasks_of(env)

@@ -1,11 +1,11 @@
 """An agent on a live system, where decisions overlap, outcomes return later by id, and the process restarts."""
 
-import dataclasses
+import contextlib
 import math
 import os
 import threading
 import weakref
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -13,24 +13,32 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agents.core import stepper
-from agents.core.driven_agent import DrivenAgent, seed_of, states_of
+from agents.core.driven_agent import DrivenAgent, states_of
 from agents.core.reading import ObservationReader
 from agents.core.replay import refuse_unteachable, teach_logs
 from agents.core.task_states import TaskStates
 from agents.fixed import FixedPolicy
+from agents.live.contents import Contents
+from agents.live.deployment import usable_log
 from agents.live.journal import Entry, Journal
-from agents.live.stored_policies import describe_policy, describe_task, policy_from
+from agents.live.labels import checked_labels
+from agents.live.rewinding import Checkpoint
+from agents.live.settings import is_a_change, new_settings, reconciled
+from agents.live.stored_policies import describe_policy, policy_from
 from agents.offline.feature_learners import RidgeLearner
 from agents.offline.learner import OfflineLearner
 from agents.offline.learners import SampleMeanLearner
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.task import Task, TaskSpec
-from seqtask_envs.runtime.streams import STRIDE, Purpose, Word, open_streams, seed_words
+from seqtask_envs.runtime.streams import STRIDE, Word
 from seqtask_envs.support import cautions, checks
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
+from seqtask_envs.support.pending import Length
 from seqtask_envs.support.plain import Table
 from seqtask_envs.support.spaces import Discrete, Observation
+
+Outcome = ArrayLike | Mapping[str, float]
 
 _TAKEN: "weakref.WeakSet[TaskStates]" = weakref.WeakSet()
 _NO_FEATURES = np.zeros(0)
@@ -45,92 +53,161 @@ class Decision(NamedTuple):
 
 
 class LiveAgent:
-    """Each decision and outcome is in the journal before its call returns, and the journal is the state.
+    """Serves an agent's decisions by id, and keeps each decision and outcome in a journal before its call returns.
 
-    Threads may share it. Another process, or another `LiveAgent`, is refused the journal until this one is closed.
+    A call happens wholly or not at all, even if an exception or a signal interrupts it, and the agent then agrees
+    with the journal. Threads may share it. Another `LiveAgent` is refused the journal until this one is closed.
 
     Args:
-        agent: A new compiled or batch agent. It is taught the outcomes that the journal holds already.
-        path: Of the journal, which is made if there is none.
+        agent: A new compiled or batch agent. It is taught the outcomes that the journal holds already. Its class and
+            its constructor's arguments, other than the seed, must be those that the journal has.
+        path: The journal's file, which is made if there is none.
+        actions: A label for each action. The journal keeps the labels, and reports use them.
+        contexts: A label for each context, or for each column if contexts are features.
+        outcomes: A label for each entry of the outcome vector.
+        change: Your reason for reopening the journal with another algorithm, other settings or reworded labels. The
+            journal records it. One reason serves for one change.
+
+    Attributes:
+        actions: The journal's labels, or None if it has none; likewise `contexts` and `outcomes`.
 
     Example:
         >>> from agents import ClippedThompson
-        >>> with LiveAgent(ClippedThompson(Task(n_actions=2), floor=0.1), "trial.db") as live:
-        ...     decision = live.decide(0)
+        >>> agent = ClippedThompson(Task(n_actions=2), floor=0.1)
+        >>> with LiveAgent(agent, "trial.db", actions=["Text", "Call"]) as live:
+        ...     decision = live.decide(0, key="visit 17")
         ...     live.record(decision.id, 1.0)
         >>> round(decision.propensity, 3)
         0.5
     """
 
-    def __init__(self, agent: DrivenAgent, path: str | os.PathLike[str]) -> None:
-        self._states = states = _teachable_states(agent)
+    def __init__(
+        self,
+        agent: DrivenAgent,
+        path: str | os.PathLike[str],
+        *,
+        actions: Sequence[str] | None = None,
+        contexts: Sequence[str] | None = None,
+        outcomes: Sequence[str] | None = None,
+        change: str | None = None,
+    ) -> None:
+        states = _teachable_states(agent)
+        if change is not None and not (isinstance(change, str) and change.strip()):
+            raise InputError(f"change must be your reason for it, as text, not {checks.brief(change)}")
         self.agent = agent
         self._task = task = states.tasks[states.index]
         self._index = states.index
         self._lock = threading.RLock()
         self._process = os.getpid()
-        key = open_streams(seed_words(seed_of(agent)), Purpose.ACTIONS).item()
-        self._journal: Journal | None = Journal(Path(path), {"task": describe_task(task), "key": key})
-        try:
-            self._restore(self._journal)
-        except BaseException:
-            self.close()
-            raise
-        _TAKEN.update(states.chain())
+        self._untaught = Checkpoint([each.algorithm for each in states.chain()])
+        self._in_step = False  # whether the agent and the counts are known to agree with the journal
+        self._pending_when_closed = 0
+        labels = checked_labels(task, actions=actions, contexts=contexts, outcomes=outcomes)
+        own = new_settings(agent, task, labels)
 
-    def _restore(self, journal: Journal) -> None:
-        for name, own in describe_task(self._task).items():
-            stored = journal.settings["task"].get(name, own)
-            if stored != own:
-                raise InputError(
-                    f"{journal.path} was made for another task: its {name} is {checks.brief(stored)}, and the agent's "
-                    f"is {checks.brief(own)}"
-                )
-        self._key = int(journal.settings["key"])
-        log = journal.contents().log
+        def going_on_from(stored: Table) -> Table:
+            return reconciled(Path(path), stored, own, may_change=change is not None)
+
+        journal = Journal(Path(path), own, going_on_from)
+        self._journal: Journal | None = journal
+        try:
+            self._start(journal, going_on_from(journal.settings()), change)
+        except BaseException:
+            journal.close()
+            self._untaught.restore()
+            raise
+
+    def _start(self, journal: Journal, settings: Table, reason: str | None) -> None:
+        stored = journal.settings()
+        changed = is_a_change(stored, settings)
+        if changed and reason in journal.reasons():
+            raise InputError(
+                f"{journal.path} has had the change {reason!r} already, and the settings now differ again. Build the "
+                "agent as that change left it, or give a new reason"
+            )
+        self._key = int(settings["key"])
+        self.actions, self.contexts, self.outcomes = map(
+            settings["labels"].get, ("actions", "contexts", "outcomes")
+        )
+        self._load(journal.contents())
+        if settings != stored:
+            journal.add_settings(settings, reason if changed else None)
+        self._in_step = True
+
+    @property
+    def _states(self) -> TaskStates:
+        return self.agent._task_states
+
+    def _load(self, contents: Contents) -> None:
+        """Teach an untaught agent the outcomes in the order in which they came, and follow the last deployment."""
+        log = contents.log
         assert log.origins is not None
-        self._decisions = len(log)
-        self._outcomes = log.origins.size
-        self._width = log.outcomes.shape[1] if self._outcomes else None
+        self._recorded = log.origins.size
+        self._width = log.outcomes.shape[1] if self._recorded else None
         self._tasks = [self._task]
         self._player: DrivenAgent = self.agent
-        for description in journal.deployments():
+        for description in contents.deployments:
             self._follow(description)
         online = log.tasks[log.origins] == 0
-        ids = log.origins[online]
-        features = None if log.observations is None else log.observations[ids]
+        steps = log.origins[online]
         rows = Log(
-            log.contexts[ids],
-            log.actions[ids],
-            log.probabilities[ids],
+            log.contexts[steps],
+            log.actions[steps],
+            log.probabilities[steps],
             log.outcomes[online],
-            observations=features,
+            observations=None if log.observations is None else log.observations[steps],
         )
-        teach_logs(self._states, [rows], (np.uint64(self._key) + ids.astype(np.uint64) * STRIDE)[:, None])
+        teach_logs(self._states, [rows], (np.uint64(self._key) + steps.astype(np.uint64) * STRIDE)[:, None])
+        _TAKEN.update(self._states.chain())
+
+    def _reload(self, contents: Contents) -> None:
+        self._untaught.restore()
+        self._load(contents)
 
     def _open_journal(self) -> Journal:
+        """The journal, once the agent agrees with it."""
         if self._journal is None:
             raise InputError("this LiveAgent is closed")
         if os.getpid() != self._process:
             raise InputError(
                 "this LiveAgent belongs to the process that opened it; open it after forking, in one process"
             )
+        if not self._in_step:
+            self._reload(self._journal.contents())
+            self._in_step = True
         if self._states.index != self._index:
             raise InputError("the agent was set to another task, which a journal does not record; use deploy")
         return self._journal
 
-    def _stream(self, number: int) -> Word:
-        """A decision's random numbers follow from its id, so a restart repeats none."""
-        return np.uint64((self._key + number * int(STRIDE)) % 2**64)
+    def _atomically(self, change_memory: Callable[[], None], write: Callable[[], None]) -> None:
+        """Change the agent, and then the journal by one atomic write. After any failure, the journal is right.
+
+        The agent is then taught afresh from it: at once, or by the next call if that too is interrupted.
+        """
+        try:
+            self._in_step = False
+            change_memory()
+            write()
+            self._in_step = True
+        except BaseException:
+            with contextlib.suppress(Exception):
+                self._open_journal()
+            raise
+
+    def _stream(self, step: int) -> Word:
+        """A decision's random numbers follow from its place in the journal, so a restart repeats none."""
+        return np.uint64((self._key + step * int(STRIDE)) % 2**64)
 
     def _read(self, context: Observation) -> tuple[int, Floats]:
         task = self._task
-        if not task.n_features:
-            single = context is None and task.n_contexts == 1
-            return 0 if single else checks.index("context", context, task.n_contexts), _NO_FEATURES
-        features = ObservationReader(task, "features").features(context)
-        assert features is not None
-        return 0, features
+        if task.n_features:
+            features = ObservationReader(task, "features").features(context)
+            assert features is not None
+            return 0, features
+        if isinstance(context, str) and self.contexts is not None:
+            return self.contexts.index(checks.choice("context", context, self.contexts)), _NO_FEATURES
+        single = context is None and task.n_contexts == 1
+        return 0 if single else checks.index("context", context, task.n_contexts), _NO_FEATURES
 
     def _observation(self, context: int, features: Floats) -> Observation:
         """The agent is shown what its policy class allows. A deployed policy hides the rest itself."""
@@ -138,80 +215,138 @@ class LiveAgent:
             return features if features.size else context
         return self._task.policy_class.hide(features) if features.size else self._task.groups.item(context)
 
-    def decide(self, context: Observation = None) -> Decision:
-        """`context` is the whole one: an index or a row of features, even if the task hides part of it."""
+    def decide(self, context: Observation = None, key: str | int | None = None) -> Decision:
+        """Choose an action, and write the decision to the journal.
+
+        Args:
+            context: An index, a label or a row of features. Give all of it, even if the task hides a part.
+            key: Your own name for the request. A second call with one key returns the first decision, so a retry is
+                safe, after a restart too.
+        """
+        if isinstance(key, bool) or not isinstance(key, str | int | np.integer | None) or key == "":
+            raise InputError(f"key must be some text or an int, not {checks.brief(key)}")
+        name = None if key is None else str(key)
         with self._lock:
             journal = self._open_journal()
             index, features = self._read(context)
-            number = self._decisions
-            action, law = self._player._stepper.draw(self._observation(index, features), self._stream(number))
-            if law is None:
-                law = np.full(self._task.n_actions, math.nan)
-            journal.add_decision(number, Entry(len(self._tasks) - 1, index, action, law, features))
-            self._decisions += 1
-            return Decision(number, action, law.item(action))
+            entry = None if name is None else journal.decision_with_key(name)
+            if entry is None:
+                id, step = journal.next_decision()
+                action, law = self._player._stepper.draw(
+                    self._observation(index, features), self._stream(step)
+                )
+                if law is None:
+                    law = np.full(self._task.n_actions, math.nan)
+                entry = Entry(id, step, len(self._tasks) - 1, index, action, law, features)
+                journal.add_decision(entry, name)
+            elif entry.context != index or not np.array_equal(entry.features, features):
+                raise InputError(
+                    f"the key {checks.brief(key)} belongs to decision {entry.id}, which had another context; "
+                    "a key must name one request"
+                )
+            return Decision(entry.id, entry.action, entry.probabilities.item(entry.action))
 
     def probabilities(self, context: Observation = None) -> Floats | None:
-        """The law of the next decision's action."""
+        """The probability of each action in the next decision, or None if the algorithm has no exact ones."""
         with self._lock:
+            if self._journal is not None:
+                self._open_journal()
             return self._player.probabilities(self._observation(*self._read(context)))
 
-    def record(self, id: int, outcome: ArrayLike) -> None:
-        """Give a decision its outcome: a number, or a vector. The same one again changes nothing."""
+    def record(self, id: int, outcome: Outcome) -> None:
+        """Give a decision its outcome: a number, a vector, or a dict by label. The same one again changes nothing."""
         with self._lock:
             journal = self._open_journal()
-            if isinstance(id, bool) or not isinstance(id, int | np.integer):
-                raise InputError(
-                    f"id must be a decision's id, an int, and not the {type(id).__name__} {checks.brief(id)}"
-                )
-            if not 0 <= id < self._decisions:
-                raise InputError(
-                    f"no decision has the id {checks.brief(id)}; there have been {self._decisions:,}, from 0"
-                )
-            number = int(id)
-            vector = self._checked(outcome)
-            entry, earlier = journal.look_up(number)
-            if earlier is not None:
-                if np.array_equal(earlier, vector):
+            entry = self._entry(journal, id)
+            vector = self._vector(outcome)
+            if earlier := journal.outcomes_of(entry.id):
+                if any(np.array_equal(each, vector) for each in earlier):
                     return
                 raise InputError(
-                    f"decision {number} has the outcome {checks.brief(earlier)} already, and not {checks.brief(vector)}"
+                    f"decision {entry.id} has the outcome {checks.brief(earlier[-1])} already, and not "
+                    f"{checks.brief(vector)}; to correct it, use amend"
                 )
-            reward = checks.reward("the reward", self._tasks[entry.task].score(vector).item())
-            if entry.task == 0:
-                for each in self._states.chain():
-                    each.algorithm.check_reward(reward)
-            journal.add_outcome(number, self._outcomes, self._decisions, reward, vector)
-            try:
-                self._teach(number, entry, reward)
-            except Exception:
-                journal.withdraw_outcome(number)
-                raise
-            self._outcomes += 1
-            self._width = vector.size
+            reward = self._reward(entry, vector)
+            sequence = self._recorded
+            self._atomically(
+                lambda: self._teach(entry, vector, reward),
+                lambda: journal.add_outcome(entry.id, sequence, reward, vector),
+            )
 
-    def _checked(self, outcome: ArrayLike) -> Floats:
+    def amend(self, id: int, outcome: Outcome) -> None:
+        """Correct a recorded outcome. The journal keeps both values, and the agent is taught afresh."""
+        with self._lock:
+            journal = self._open_journal()
+            entry = self._entry(journal, id)
+            vector = self._vector(outcome)
+            if not journal.outcomes_of(entry.id):
+                raise InputError(f"decision {entry.id} has no outcome to amend; give it one with record")
+            reward = self._reward(entry, vector)
+            self._atomically(
+                lambda: self._reload(journal.contents().amended(entry.step, vector)),
+                lambda: journal.add_amendment(entry.id, len(self._tasks) - 1, reward, vector),
+            )
+
+    def _entry(self, journal: Journal, id: object, field: str = "id") -> Entry:
+        if isinstance(id, bool) or not isinstance(id, int | np.integer):
+            raise InputError(
+                f"{field} must be a decision's id, an int, and not the {type(id).__name__} {checks.brief(id)}"
+            )
+        entry = journal.decision(int(id))
+        if entry is None:
+            raise InputError(
+                f"no decision has the id {checks.brief(id)} in {journal.path}. An id belongs to the journal whose "
+                "decide returned it, so this one may be from another journal"
+            )
+        return entry
+
+    def _vector(self, outcome: Outcome) -> Floats:
+        if isinstance(outcome, Mapping) and self.outcomes is not None:
+            checks.keys("outcome", outcome, self.outcomes)
+            if absent := [label for label in self.outcomes if label not in outcome]:
+                raise InputError(f"outcome lacks {absent[0]!r}")
+            outcome = [outcome[label] for label in self.outcomes]
         vector = checks.table("outcome", [outcome] if checks.rank(outcome) == 0 else outcome, "entry")
-        width = self._width if self._task.weights is None else self._task.weights.size
-        if vector.size != (width or vector.size):
+        width = self._task.weights.size if self._task.weights is not None else self._width
+        width = width or len(self.outcomes or vector)
+        if vector.size != width:
             raise InputError(f"outcome must have {width} entries, not {vector.size}")
         return vector
 
-    def _teach(self, number: int, entry: Entry, reward: float) -> None:
+    def _reward(self, entry: Entry, outcome: Floats) -> float:
+        reward = checks.reward("the reward", self._tasks[entry.task].score(outcome).item())
+        if entry.task == 0:
+            for each in self._states.chain():
+                each.algorithm.check_reward(reward)
+        return reward
+
+    def _teach(self, entry: Entry, outcome: Floats, reward: float) -> None:
+        self._recorded += 1
+        self._width = outcome.size
         if entry.task == 0:
             features = self._task.policy_class.hide(entry.features) if entry.features.size else None
             group = self._task.groups.item(entry.context)
             law = entry.probabilities[:, None]
-            decision = stepper.Decision(self._index, group, features, entry.action, law, self._stream(number))
+            stream = self._stream(entry.step)
+            decision = stepper.Decision(self._index, group, features, entry.action, law, stream)
             self.agent._stepper.teach_checked(decision, reward)
 
     @property
     def pending(self) -> int:
         """How many decisions have no outcome yet."""
-        return self._decisions - self._outcomes
+        with self._lock:
+            if self._journal is None:
+                return self._pending_when_closed
+            return self._open_journal().next_decision()[1] - self._recorded
+
+    @property
+    def pending_ids(self) -> list[int]:
+        """The ids of the decisions that have no outcome yet, oldest first."""
+        with self._lock:
+            return self._open_journal().pending_ids()
 
     def log(self) -> Log:
-        """A step for each decision, with its id as its index. `log.paired()` has those whose outcomes have come."""
+        """A step for each decision, with its id in `log.ids`. `log.paired()` has those whose outcomes have come."""
         with self._lock:
             return self._open_journal().contents().log
 
@@ -221,13 +356,21 @@ class LiveAgent:
         learner: OfflineLearner | None = None,
         *,
         leave_out: Collection[int] = (),
+        window: Length | None = None,
     ) -> OfflineLearner:
         """Learn a policy from the outcomes so far, and follow it until the next `deploy`, after a restart too.
+
+        It learns from the decisions before the oldest pending one, and past a few that are pending if their outcomes
+        hardly matter. It raises `InputError` if that leaves under half of the outcomes, or if a reward is outside the
+        task's range.
 
         Args:
             task: By default the learner's, or else the last one that the agent was told of.
             learner: By default plain means, or with features a ridge. It is returned, fitted.
-            leave_out: The ids of decisions whose recorded outcomes are wrong.
+            leave_out: The ids of decisions not to use. One with a recorded outcome stays out of later deployments and
+                of the commands' answers too, until it is amended.
+            window: The longest that an outcome can take: a number of decisions, a `timedelta`, or text such as `"7d"`.
+                Only the decisions that are at least so old are used.
         """
         with self._lock:
             journal = self._open_journal()
@@ -237,17 +380,22 @@ class LiveAgent:
                 )
             if not isinstance(learner, OfflineLearner):
                 raise InputError(f"learner must be an OfflineLearner, not {checks.brief(learner)}")
-            if self._outcomes == 0:
-                raise InputError("no outcome has been recorded, so there is nothing to learn a policy from")
-            stated = task if isinstance(task, Task) else learner.task
-            log = _without(self.log(), leave_out)
-            later = self._task.amend(learner.fit(log, task).task)
+            later = self._task.amend(learner.task if task is None else learner.task.amend(task))
             if later.weights is None:
                 raise InputError("a journal holds no code, so a deployed task's reward must be weights")
-            _warn_of_doubts(log, learner, later, stated)
-            description = describe_policy(learner._policy(), later) | {"reward": later.weights.tolist()}
-            journal.add_deployment(len(self._tasks), description)
-            self._follow(description)
+            unused = [self._entry(journal, each, "leave_out") for each in leave_out]
+            contents = journal.contents()
+            learner.fit(usable_log(contents, learner, later, [each.step for each in unused], window), task)
+            _warn_of_untried_actions(learner, later)
+            pending = contents.pending
+            description = describe_policy(learner._policy(), later) | {
+                "reward": later.weights.tolist(),
+                "left_out": [each.id for each in unused if not pending[each.step]],
+            }
+            number = len(self._tasks)
+            self._atomically(
+                lambda: self._follow(description), lambda: journal.add_deployment(number, description)
+            )
             return learner
 
     def _follow(self, description: Table) -> None:
@@ -258,10 +406,16 @@ class LiveAgent:
         self._tasks.append(task)
 
     def close(self) -> None:
+        """Let go of the journal, so that another `LiveAgent` may open it."""
         with self._lock:
-            if self._journal is not None:
-                self._journal.close()
-            self._journal = None
+            if self._journal is None:
+                return
+            try:
+                with contextlib.suppress(OSError, InputError):
+                    self._pending_when_closed = self.pending
+            finally:
+                journal, self._journal = self._journal, None
+                journal.close()
 
     def __enter__(self) -> Self:
         return self
@@ -270,28 +424,8 @@ class LiveAgent:
         self.close()
 
 
-def _without(log: Log, ids: Collection[int]) -> Log:
-    """As if those decisions' outcomes had never come."""
-    assert log.origins is not None
-    assert log.arrival_steps is not None
-    kept = ~np.isin(log.origins, [checks.index("leave_out", each, len(log)) for each in ids])
-    return dataclasses.replace(
-        log, outcomes=log.outcomes[kept], arrival_steps=log.arrival_steps[kept], origins=log.origins[kept]
-    )
-
-
-def _warn_of_doubts(log: Log, learner: OfflineLearner, later: Task, stated: Task) -> None:
-    """`record` checks only the present reward, against the range that was `stated`."""
-    assert log.origins is not None
-    low, high = stated.reward_range
-    rewards = later.score(log.outcomes)
-    outside = log.origins[(rewards < low - 1e-9) | (rewards > high + 1e-9)]
-    if stated.sigma is None and outside.size:
-        cautions.warn(
-            f"the new reward is outside the task's range [{low:g}, {high:g}] for these decisions: "
-            f"{checks.some(list(map(str, outside)))}. If they are mistakes, deploy again with them in leave_out"
-        )
-    if learner.estimates is not None and np.isneginf(learner.estimates[later.allowed[later.groups]]).any():
+def _warn_of_untried_actions(learner: OfflineLearner, task: Task) -> None:
+    if learner.estimates is not None and np.isneginf(learner.estimates[task.allowed[task.groups]]).any():
         cautions.warn(
             "some action has no outcome yet in some context, so the deployed policy never compared it there"
         )

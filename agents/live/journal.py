@@ -1,39 +1,65 @@
-"""A live agent's journal: one SQLite file with every decision and outcome. It is a stored format."""
+"""A live agent's journal: one SQLite file with every decision and outcome. It is a stored format.
+
+Each change is one INSERT, which SQLite makes atomic. The file is not in WAL mode, so a committed row is in the file
+itself, and not in a second file that a copy would leave behind.
+"""
 
 import contextlib
 import errno
 import json
+import secrets
+import shutil
 import sqlite3
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from filelock import FileLock, Timeout
 
-from seqtask_envs.model.log import Log
+from agents.live.contents import FLOAT, Contents, read_contents, read_settings
 from seqtask_envs.support import checks
-from seqtask_envs.support.arrays import Floats, Ints
+from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.plain import Table
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _APPLICATION = int.from_bytes(b"sqtk")
-_FLOAT = "<f8"
-_TABLES = (
-    "settings (settings TEXT NOT NULL)",
-    "decisions (id INTEGER PRIMARY KEY, time REAL, task INTEGER, context INTEGER, action INTEGER, propensity REAL,"
-    " probabilities BLOB, features BLOB)",
-    "outcomes (id INTEGER PRIMARY KEY, time REAL, sequence INTEGER, decisions INTEGER, reward REAL, outcome BLOB)",
-    "deployments (task INTEGER PRIMARY KEY, time REAL, policy TEXT)",
+_PATIENCE = 30.0  # seconds to wait for another program that is reading or writing the file
+_FIRST_IDS = 10**14, 5 * 10**14  # ids have 15 digits, which a float and a spreadsheet hold exactly
+_LONGEST_JUMP = 10**9
+_VERSION_1 = (
+    f"PRAGMA application_id = {_APPLICATION}",
+    "CREATE TABLE settings (settings TEXT NOT NULL)",
+    "CREATE TABLE decisions (id INTEGER PRIMARY KEY, time REAL, task INTEGER, context INTEGER, action INTEGER,"
+    " propensity REAL, probabilities BLOB, features BLOB)",
+    "CREATE TABLE outcomes (id INTEGER PRIMARY KEY, time REAL, sequence INTEGER, decisions INTEGER, reward REAL,"
+    " outcome BLOB)",
+    "CREATE TABLE deployments (task INTEGER PRIMARY KEY, time REAL, policy TEXT)",
 )
+_TO_VERSION_2 = (
+    "ALTER TABLE settings ADD COLUMN time REAL",
+    "ALTER TABLE settings ADD COLUMN decisions INTEGER DEFAULT 0",
+    "ALTER TABLE settings ADD COLUMN reason TEXT",
+    "ALTER TABLE decisions ADD COLUMN step INTEGER",
+    "ALTER TABLE decisions ADD COLUMN key TEXT",
+    "UPDATE decisions SET step = id",
+    "CREATE UNIQUE INDEX keys ON decisions (key) WHERE key IS NOT NULL",
+    "CREATE TABLE amendments (number INTEGER PRIMARY KEY, id INTEGER, time REAL, deployments INTEGER, reward REAL,"
+    " outcome BLOB)",
+    "PRAGMA user_version = 2",
+)
+_ENTRY = "SELECT id, step, task, context, action, probabilities, features FROM decisions"
 
 
 class Entry(NamedTuple):
-    """A decision. `task` counts the deployments before it."""
+    """A decision. `step` counts the decisions before it, and `task` the deployments."""
 
+    id: int
+    step: int
     task: int
     context: int
     action: int
@@ -41,103 +67,91 @@ class Entry(NamedTuple):
     features: Floats  # empty if the context is an index
 
 
-class Contents(NamedTuple):
-    """A step for each decision, and an arrival for each outcome, in the order in which they were recorded."""
-
-    log: Log
-    rewards: Floats  # [arrival]: under the task that its decision was made for
+def _error_name(error: sqlite3.Error) -> str:
+    return str(getattr(error, "sqlite_errorname", ""))
 
 
 @contextlib.contextmanager
-def _explaining(path: Path) -> Iterator[None]:
+def _explaining(path: Path, failure: str = "cannot be written, so nothing has changed") -> Iterator[None]:
+    """Turn SQLite's errors into `OSError` if the system is at fault, and `InputError` if the file is."""
     try:
         yield
     except sqlite3.Error as error:
-        name = getattr(error, "sqlite_errorname", "")
+        name = _error_name(error)
         if name.startswith(
             ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_BUSY")
         ):
+            is_gone = name.endswith("DBMOVED") or (name.startswith("SQLITE_IOERR") and not path.exists())
+            cause = "it was renamed, replaced or deleted while open" if is_gone else error
             code = errno.ENOSPC if name == "SQLITE_FULL" else errno.EIO
-            raise OSError(
-                code, f"the journal {path} cannot be written, so nothing has changed: {error}"
-            ) from error
+            raise OSError(code, f"the journal {path} {failure}: {cause}") from error
         raise InputError(f"{path} is damaged, or is not a journal of seqtask's: {error}") from None
 
 
-def _settings(connection: sqlite3.Connection, path: Path) -> Table:
-    if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
+def _checked_version(connection: sqlite3.Connection, path: Path) -> int:
+    """The format version of a sound journal. A copy that was made in the middle of a write may not be sound."""
+    if connection.execute("PRAGMA application_id").fetchall() != [(_APPLICATION,)]:
         raise InputError(f"{path} is a database, but not a journal of seqtask's")
-    version = connection.execute("PRAGMA user_version").fetchone()[0]
+    ((version,),) = connection.execute("PRAGMA user_version").fetchall()
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has the format version {version}, from a later seqtask; this one reads {FORMAT_VERSION}"
+            f"{path} has the format version {version}, from a later seqtask; this one reads up to {FORMAT_VERSION}"
         )
-    return dict(json.loads(connection.execute("SELECT settings FROM settings").fetchone()[0]))
+    if connection.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
+        raise InputError(
+            f"{path} is damaged. If it was copied or renamed in the middle of a write, open the original under its "
+            "own name, where the file that ends in -journal repairs it"
+        )
+    return int(version)
 
 
-def _contents(connection: sqlite3.Connection, path: Path) -> Contents:
-    connection.execute("BEGIN")  # so that both tables are read at one moment
-    try:
-        task = _settings(connection, path)["task"]
-        decisions = connection.execute(
-            "SELECT id, task, context, action, probabilities, features FROM decisions ORDER BY id"
-        ).fetchall()
-        outcomes = connection.execute(
-            "SELECT sequence, id, decisions, reward, outcome FROM outcomes"
-        ).fetchall()
-    finally:
-        connection.execute("ROLLBACK")
-    try:
-        return _as_contents(task, decisions, outcomes)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path} is damaged: {error}") from None
-
-
-def _as_contents(
-    task: Table, decisions: list[tuple[object, ...]], outcomes: list[tuple[object, ...]]
-) -> Contents:
-    def indices(rows: list[tuple[object, ...]], place: int) -> Ints:
-        return np.array([row[place] for row in rows], np.int64)
-
-    def floats(rows: list[tuple[object, ...]], place: int, width: int) -> Floats:
-        numbers = np.frombuffer(b"".join([row[place] for row in rows]), _FLOAT)  # type: ignore[misc]
-        return numbers.reshape(len(rows), width if width >= 0 or rows else 1).astype(np.float64)
-
-    if (indices(decisions, 0) != np.arange(len(decisions))).any():
-        raise InputError("a decision has been deleted")
-    order = np.argsort(indices(outcomes, 0))
-    steps = indices(outcomes, 2)[order] - 1
-    rewards = np.array([row[3] for row in outcomes], np.float64)[order]
-    log = Log(
-        contexts=indices(decisions, 2),
-        actions=indices(decisions, 3),
-        probabilities=floats(decisions, 4, task["actions"]),
-        outcomes=floats(outcomes, 4, -1)[order],
-        rewards=np.bincount(steps, rewards, len(decisions)).astype(np.float64),
-        tasks=indices(decisions, 1),
-        arrival_steps=steps,
-        observations=floats(decisions, 5, task["features"]) if task["features"] else None,
-        origins=indices(outcomes, 1)[order],
-    )
-    return Contents(log, rewards)
+def _in_one_transaction(connection: sqlite3.Connection, *steps: tuple[str, Sequence[object]] | str) -> None:
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        for step in steps:
+            connection.execute(*((step,) if isinstance(step, str) else step))
 
 
 def read_journal(path: Path) -> Contents:
-    """It may be in use meanwhile."""
-    with _explaining(path):
-        connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, isolation_level=None)
-        with contextlib.closing(connection):
-            return _contents(connection, path)
+    """Read a journal of any version without changing it. It may be in use meanwhile."""
+    with _explaining(path, "cannot be read"), contextlib.closing(_connect(":memory:")) as snapshot:
+        try:
+            _copy_into(snapshot, f"{path.resolve().as_uri()}?mode=ro")
+        except sqlite3.Error as error:
+            if not _error_name(error).startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
+                raise
+            # SQLite must write in order to read this one, as after a crash, so it is given a copy.
+            with tempfile.TemporaryDirectory() as folder:
+                for ending in ("-journal", "-wal", ""):
+                    with contextlib.suppress(FileNotFoundError):
+                        shutil.copyfile(f"{path.resolve()}{ending}", Path(folder, f"copy{ending}"))
+                _copy_into(snapshot, Path(folder, "copy").as_uri())
+        if _checked_version(snapshot, path) == 1:
+            _in_one_transaction(snapshot, *_TO_VERSION_2)
+        return read_contents(snapshot, path)
+
+
+def _connect(uri: str) -> sqlite3.Connection:
+    return sqlite3.connect(uri, _PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+
+
+def _copy_into(snapshot: sqlite3.Connection, uri: str) -> None:
+    """Copying the pages is far quicker than reading the rows, and a live agent has to wait meanwhile."""
+    with contextlib.closing(_connect(uri)) as source:
+        source.execute("BEGIN")
+        source.execute("PRAGMA schema_version").fetchall()
+        source.backup(snapshot)
 
 
 class Journal:
-    """Open for writing, by one owner at a time. A write is on the disk when it returns.
+    """A journal that is open for writing, by one owner at a time. A write is on the disk when it returns.
 
     Args:
-        settings: Those of a new journal. The attribute has the journal's own.
+        settings: Those to store if the journal is new.
+        accept: It is given the settings of an existing journal, and raises to leave that file as it is.
     """
 
-    def __init__(self, path: Path, settings: Table) -> None:
+    def __init__(self, path: Path, settings: Table, accept: Callable[[Table], object]) -> None:
         self.path = path
         if path.is_dir() or not path.parent.is_dir():
             raise InputError(f"path must name a file in a folder that exists, not {checks.brief(str(path))}")
@@ -147,77 +161,113 @@ class Journal:
                 opened.enter_context(lock.acquire(blocking=False))
             except Timeout:
                 raise InputError(f"{path} is in use by another LiveAgent; close that one first") from None
-            connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            self._connection = opened.enter_context(contextlib.closing(connection))
-            if connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0] == 0:
-                self._create(settings)
-            self.settings = _settings(connection, path)
-            connection.execute("PRAGMA journal_mode = WAL")
+            connection = opened.enter_context(contextlib.closing(_connect(path.resolve().as_uri())))
+            self._connection = connection
             connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA fullfsync = ON")  # macOS needs it to reach the disk
+            upgrade: list[tuple[str, Sequence[object]] | str]
+            if connection.execute("SELECT count(*) FROM sqlite_master").fetchall() == [(0,)]:
+                first = json.dumps(settings | {"first_id": _FIRST_IDS[0] + secrets.randbelow(_FIRST_IDS[1])})
+                insert = "INSERT INTO settings VALUES (?, ?, 0, NULL)", (first, time.time())
+                upgrade = [*_VERSION_1, *_TO_VERSION_2, insert]
+            else:
+                upgrade = list(_TO_VERSION_2) if _checked_version(connection, path) == 1 else []
+                accept(read_settings(connection))
+            connection.execute("PRAGMA journal_mode = PERSIST")
+            if upgrade:
+                _in_one_transaction(connection, *upgrade)
+            self._least_id = 0
+            self._least_id = self._id_after_opening()
             self._opened = opened.pop_all()
 
-    def _create(self, settings: Table) -> None:
-        with self._connection as connection:
-            connection.execute("BEGIN")
-            connection.execute(f"PRAGMA application_id = {_APPLICATION}")
-            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            for table in _TABLES:
-                connection.execute(f"CREATE TABLE {table}")
-            connection.execute("INSERT INTO settings VALUES (?)", (json.dumps(settings),))
+    def _id_after_opening(self) -> int:
+        """Ids jump ahead at each opening, so that a restored copy does not give out those that the original gave.
+
+        A journal that began in version 1 goes on counting from 0.
+        """
+        first = self.settings().get("first_id")
+        if first is None:
+            return 0
+        return max(int(first), self.next_decision()[0]) + secrets.randbelow(_LONGEST_JUMP)
 
     def close(self) -> None:
-        self._opened.close()
+        with self._opened, contextlib.suppress(sqlite3.Error):
+            self._connection.execute("PRAGMA journal_mode = DELETE")  # which removes the idle rollback file
 
-    def _execute(self, statement: str, *values: object) -> sqlite3.Cursor:
+    def _execute(self, statement: str, *values: object) -> list[Sequence[object]]:
         try:
-            return self._connection.execute(statement, values)
+            return self._connection.execute(statement, values).fetchall()
         except sqlite3.Error:
             with _explaining(self.path):
                 raise
 
+    def settings(self) -> Table:
+        """The settings in force."""
+        with _explaining(self.path):
+            return read_settings(self._connection)
+
+    def reasons(self) -> list[object]:
+        """The reason that was given for each change of the settings."""
+        return [reason for (reason,) in self._execute("SELECT reason FROM settings")]
+
     def contents(self) -> Contents:
         with _explaining(self.path):
-            return _contents(self._connection, self.path)
+            return read_contents(self._connection, self.path)
 
-    def add_decision(self, number: int, entry: Entry) -> None:
-        propensity = entry.probabilities.item(entry.action)
+    def next_decision(self) -> tuple[int, int]:
+        """The id and the step of the next decision. The step is also the number of decisions so far."""
+        rows = self._execute("SELECT id + 1, step + 1 FROM decisions ORDER BY id DESC LIMIT 1")
+        following, step = np.array(rows or [(0, 0)])[0].tolist()
+        return max(following, self._least_id), step
+
+    def pending_ids(self) -> list[int]:
+        rows = self._execute("SELECT id FROM decisions WHERE id NOT IN (SELECT id FROM outcomes) ORDER BY id")
+        return list(np.array(rows, np.int64).ravel().tolist())
+
+    def decision(self, id: int) -> Entry | None:
+        return _entry(self._execute(f"{_ENTRY} WHERE id = ?", id)) if 0 <= id < 2**63 else None
+
+    def decision_with_key(self, key: str) -> Entry | None:
+        return _entry(self._execute(f"{_ENTRY} WHERE key = ?", key))
+
+    def outcomes_of(self, id: int) -> list[Floats]:
+        """A decision's outcome as it was recorded, and then as each amendment left it; nothing if it is pending."""
+        rows = self._execute("SELECT outcome FROM outcomes WHERE id = ?", id)
+        if rows:
+            rows += self._execute("SELECT outcome FROM amendments WHERE id = ? ORDER BY number", id)
+        return [_floats(blob) for (blob,) in rows]
+
+    def add_settings(self, settings: Table, reason: str | None) -> None:
+        values = json.dumps(settings), time.time(), self.next_decision()[1], reason
+        self._execute("INSERT INTO settings VALUES (?,?,?,?)", *values)
+
+    def add_decision(self, entry: Entry, key: str | None) -> None:
+        choice = entry.task, entry.context, entry.action, entry.probabilities.item(entry.action)
         blobs = _bytes(entry.probabilities), _bytes(entry.features)
-        self._execute(
-            "INSERT INTO decisions VALUES (?,?,?,?,?,?,?,?)",
-            number,
-            time.time(),
-            *entry[:3],
-            propensity,
-            *blobs,
-        )
+        values = entry.id, time.time(), *choice, *blobs, entry.step, key
+        self._execute("INSERT INTO decisions VALUES (?,?,?,?,?,?,?,?,?,?)", *values)
 
-    def look_up(self, number: int) -> tuple[Entry, Floats | None]:
-        """A decision that it has, and its outcome if that has been recorded."""
-        task, context, action, probabilities, features, outcome = self._execute(
-            "SELECT task, context, action, probabilities, features, outcome"
-            " FROM decisions LEFT JOIN outcomes USING (id) WHERE id = ?",
-            number,
-        ).fetchone()
-        entry = Entry(
-            task, context, action, np.frombuffer(probabilities, _FLOAT), np.frombuffer(features, _FLOAT)
-        )
-        return entry, None if outcome is None else np.frombuffer(outcome, _FLOAT)
-
-    def add_outcome(self, number: int, sequence: int, decisions: int, reward: float, outcome: Floats) -> None:
-        """`sequence` counts the outcomes before it, and `decisions` the decisions."""
-        values = number, time.time(), sequence, decisions, reward, _bytes(outcome)
+    def add_outcome(self, id: int, sequence: int, reward: float, outcome: Floats) -> None:
+        """`sequence` counts the outcomes before it."""
+        values = id, time.time(), sequence, self.next_decision()[1], reward, _bytes(outcome)
         self._execute("INSERT INTO outcomes VALUES (?,?,?,?,?,?)", *values)
 
-    def withdraw_outcome(self, number: int) -> None:
-        """For one that was never acknowledged."""
-        self._execute("DELETE FROM outcomes WHERE id = ?", number)
+    def add_amendment(self, id: int, deployments: int, reward: float, outcome: Floats) -> None:
+        values = id, time.time(), deployments, reward, _bytes(outcome)
+        self._execute("INSERT INTO amendments VALUES (NULL,?,?,?,?,?)", *values)
 
     def add_deployment(self, task: int, policy: Table) -> None:
         self._execute("INSERT INTO deployments VALUES (?,?,?)", task, time.time(), json.dumps(policy))
 
-    def deployments(self) -> list[Table]:
-        return [json.loads(text) for (text,) in self._execute("SELECT policy FROM deployments ORDER BY task")]
+
+def _entry(rows: list[Sequence[object]]) -> Entry | None:
+    return Entry._make([*rows[0][:5], *map(_floats, rows[0][5:])]) if rows else None
+
+
+def _floats(blob: object) -> Floats:
+    assert isinstance(blob, bytes)
+    return np.frombuffer(blob, FLOAT)
 
 
 def _bytes(numbers: Floats) -> bytes:
-    return numbers.astype(_FLOAT, copy=False).tobytes()
+    return numbers.astype(FLOAT, copy=False).tobytes()

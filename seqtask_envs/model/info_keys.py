@@ -27,11 +27,13 @@ class Stack:
         keys: The keys that seqtask wrote, and that no wrapper has since made untrue.
         repeater: The name of a wrapper that takes several steps for one, and so passes on only the last one's `info`.
         hides_columns: Whether some task hides columns of a `Box` observation.
+        reward_range: The least and greatest reward under the first task, if the env is ours and bounds its rewards.
     """
 
     keys: frozenset[str] = frozenset()
     repeater: str = ""
     hides_columns: bool = False
+    reward_range: tuple[float, float] | None = None
 
     def without(self, *keys: str) -> "Stack":
         """The same stack, with these keys no longer to be read."""

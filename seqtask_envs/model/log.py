@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 from numpy.typing import ArrayLike
 
+from seqtask_envs.model import task_fields
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats, Ints, Numbers
 from seqtask_envs.support.checks import InputError
@@ -37,8 +38,10 @@ class Log:
         next_observations: Those that followed.
         terminated: Whether the step ended its episode.
         truncated: Whether the episode was cut off after the step.
+        ids: In the log of a `LiveAgent`, each decision's id; otherwise None.
+        reward_range: The least and greatest reward that the first task allows, or None if that is not known.
 
-    Two logs are equal if they agree in all that both have recorded.
+    Two logs are equal if they agree in all that both have recorded, apart from `ids`.
     """
 
     contexts: Ints
@@ -54,6 +57,8 @@ class Log:
     terminated: Bools | None = None
     truncated: Bools | None = None
     origins: Ints | None = None
+    ids: Ints | None = None
+    reward_range: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         steps = len(self.actions)
@@ -70,7 +75,11 @@ class Log:
         for name in TRANSITIONS:
             if columns[name] is not None:
                 columns[name] = (_elements if name.endswith("observations") else _flags)(name, columns[name])
-        for name in ("contexts", "probabilities", "rewards", "tasks", "episodes", *TRANSITIONS):
+        if self.ids is not None:
+            columns["ids"] = _indices("ids", self.ids)
+        if self.reward_range is not None:
+            columns["reward_range"] = task_fields.reward_range(self.reward_range)
+        for name in ("contexts", "probabilities", "rewards", "tasks", "episodes", "ids", *TRANSITIONS):
             if columns[name] is not None and len(columns[name]) != steps:
                 raise InputError(f"log.{name} has {len(columns[name])} rows for {steps} actions")
         self._check_outcomes()
@@ -110,9 +119,9 @@ class Log:
         arrivals = np.flatnonzero(self.origins != UNLOGGED)
         arrivals = arrivals[np.argsort(self.origins[arrivals])]
         steps = self.origins[arrivals]
-        names = ("contexts", "actions", "probabilities", "tasks", "episodes", *TRANSITIONS)
+        names = ("contexts", "actions", "probabilities", "tasks", "episodes", "ids", *TRANSITIONS)
         columns = {name: getattr(self, name)[steps] for name in names if getattr(self, name) is not None}
-        return Log(outcomes=self.outcomes[arrivals], **columns)
+        return Log(outcomes=self.outcomes[arrivals], reward_range=self.reward_range, **columns)
 
     def _check_probabilities(self) -> None:
         table = self.probabilities
@@ -140,9 +149,8 @@ class Log:
             raise InputError(
                 "logs must be at least one log, all with the same actions, and all delayed or none"
             )
-        names = [
-            each.name for each in fields(cls) if all(getattr(log, each.name) is not None for log in logs)
-        ]
+        columns = [each.name for each in fields(cls) if each.name != "reward_range"]
+        names = [name for name in columns if all(getattr(log, name) is not None for log in logs)]
         parts: dict[str, list[Floats]] = {name: [] for name in names}
         offsets = {"episodes": 0, "arrival_steps": 0}
         for log in logs:
@@ -157,7 +165,9 @@ class Log:
         for name, part in parts.items():
             if len({rows.shape[1:] for rows in part}) > 1:
                 raise InputError(f"the logs' {name} differ in shape")
-        return cls(**{name: np.concatenate(part) for name, part in parts.items()})  # type: ignore[arg-type]
+        shared = logs[0].reward_range if len({log.reward_range for log in logs}) == 1 else None
+        joined = {name: np.concatenate(part) for name, part in parts.items()}
+        return cls(**joined, reward_range=shared)  # type: ignore[arg-type]
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -165,7 +175,8 @@ class Log:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Log) or (self.arrival_steps is None) != (other.arrival_steps is None):
             return False
-        pairs = ((getattr(self, each.name), getattr(other, each.name)) for each in fields(self))
+        names = [each.name for each in fields(self) if each.name != "ids"]
+        pairs = ((getattr(self, name), getattr(other, name)) for name in names)
         return all(
             mine is None or theirs is None or np.array_equal(mine, theirs, equal_nan=True)
             for mine, theirs in pairs

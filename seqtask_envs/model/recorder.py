@@ -39,6 +39,7 @@ class Recorder:
             raise InputError(f"a log cannot keep the actions of {actions}")
         self._other_actions: list[Numbers] = []
         self._transitions = None if space is None or kept_part(space) is None else Transitions(space)
+        self._reward_ranges: set[tuple[float, float] | None] = set()
         self.follow(stack)
         self._n_outcomes = 0
         self._episode = 0
@@ -62,6 +63,7 @@ class Recorder:
                 "before you make the env"
             )
         self._info = InfoReader(stack, "the log")
+        self._reward_ranges.add(stack.reward_range)
 
     def add(
         self,
@@ -149,6 +151,7 @@ class Recorder:
             episodes=episodes,
             arrival_steps=np.array(self._arrival_steps, np.int64) if self._delayed else None,
             origins=np.array(self._origins, np.int64) if self._delayed and self._attributed else None,
+            reward_range=next(iter(self._reward_ranges)) if len(self._reward_ranges) == 1 else None,
             **({} if self._transitions is None else self._transitions.columns()),  # type: ignore[arg-type]
         )
 

@@ -181,10 +181,12 @@ def describe(env: Layer) -> Stack:
 def common(stacks: Iterable[Stack]) -> Stack:
     """What holds for every env of a vector env."""
     distinct = set(stacks)
+    ranges = {stack.reward_range for stack in distinct}
     return Stack(
         frozenset.intersection(*(stack.keys for stack in distinct)),
         max(stack.repeater for stack in distinct),
         any(stack.hides_columns for stack in distinct),
+        ranges.pop() if len(ranges) == 1 else None,
     )
 
 
@@ -195,7 +197,9 @@ def _through(layer: Layer, inner: Stack) -> Stack:
 
 
 def as_changed(stack: Stack, changes: set[str] | frozenset[str]) -> Stack:
-    """The stack without the entries that are in the terms of actions or observations which a wrapper has changed."""
+    """The stack without what it says of the actions, observations or rewards that a wrapper has changed."""
+    if "rewards" in changes:
+        stack = replace(stack, reward_range=None)
     untrue = {"actions": "action", "observations": WHOLE_OBSERVATION}
     return stack.without(*(key for part, key in untrue.items() if part in changes))
 

@@ -31,7 +31,11 @@ class ConfiguredEnv(Reporter):
 
     def seqtask_reports(self, inner: Stack) -> Stack:
         tasks = self.schedule.tasks
-        return Stack(ALL_KEYS, hides_columns=any(len(task.columns) < task.n_features for task in tasks))
+        return Stack(
+            ALL_KEYS,
+            hides_columns=any(len(task.columns) < task.n_features for task in tasks),
+            reward_range=tasks[0].reward_range if tasks[0].sigma is None else None,
+        )
 
     @property
     def tasks(self) -> tuple[Task, ...]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _COLUMNS = "The log's columns"
 _DESIGN = "How actions were allocated"
 _ROWS = "What a row is"
+_PENDING = "Outcomes that have not come yet"
 _FILE = "Reading the file"
 
 
@@ -26,11 +27,11 @@ def _flag(group: str, text: str, metavar: str | None = None, *names: str) -> Opt
 
 
 LogFile = Annotated[
-    Path, Argument(metavar="LOG", help="A table: CSV, xlsx, Parquet, JSON Lines, Stata, SAS and more.")
+    Path, Argument(metavar="LOG", help="A journal, or a table: CSV, xlsx, Parquet, Stata, SAS and more.")
 ]
 Context = Annotated[list[str] | None, _flag(_COLUMNS, "A context column; repeat for more.", "COL")]
-Action = Annotated[str, _flag(_COLUMNS, "The column of actions.", "COL")]
-Reward = Annotated[str, _flag(_COLUMNS, "A column, or arithmetic over columns.", "EXPRESSION")]
+Action = Annotated[str | None, _flag(_COLUMNS, "The column of actions; a journal has its own.", "COL")]
+Reward = Annotated[str | None, _flag(_COLUMNS, "A column, or arithmetic over columns.", "EXPRESSION")]
 Bins = Annotated[
     list[str] | None, _flag(_COLUMNS, "Cut a context into N bins, or at edges: age=40,60", "COL=N")
 ]
@@ -40,7 +41,9 @@ Range = Annotated[
 Randomised = Annotated[
     bool, _flag(_DESIGN, "With constant probabilities in each context.", None, "--randomised")
 ]
-Propensity = Annotated[str | None, _flag(_DESIGN, "The probability of the action taken.", "COL")]
+Propensity = Annotated[
+    str | None, _flag(_DESIGN, "The probability of the action taken [default: propensity].", "COL")
+]
 OfTreatment = Annotated[str | None, _flag(_DESIGN, "Or the probability of action 1.", "COL")]
 Treatment = Annotated[str | None, _flag(_DESIGN, "Which action is action 1, if they are words.", "LABEL")]
 Floor = Annotated[float | None, _flag(_DESIGN, "The least probability in an adaptive design.", "P")]
@@ -49,6 +52,14 @@ Person = Annotated[str | None, _flag(_ROWS, "Rows with one value here are depend
 Count = Annotated[str | None, _flag(_ROWS, "A row stands for this many alike.", "COL")]
 Trials = Annotated[str | None, _flag(_ROWS, "The reward is successes in this many trials.", "COL")]
 Where = Annotated[str | None, _flag(_ROWS, "Keep only these rows.", "EXPRESSION")]
+Time = Annotated[str | None, _flag(_PENDING, "When each action was taken.", "COL")]
+Window = Annotated[
+    str | None, _flag(_PENDING, "The longest that an outcome takes: 7d, or a number.", "LENGTH")
+]
+AsOf = Annotated[
+    str | None, _flag(_PENDING, "When the outcomes were collected, if after the last row.", "TIME")
+]
+Assume = Annotated[list[str] | None, _flag(_DESIGN, "Go on past this check; repeat for more.", "NAME")]
 DropMissing = Annotated[
     bool, _flag(_FILE, "Leave out the rows with a missing value.", None, "--drop-missing")
 ]

@@ -1,22 +1,37 @@
 """What the commands on a log print."""
 
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from seqtask_lab.cli import output
 from seqtask_lab.cli.output import interval
-from seqtask_lab.support.wording import compared, number, percent
+from seqtask_lab.support.wording import number, percent
 
 if TYPE_CHECKING:
     from seqtask_lab.inference.evaluated import Evaluation
+    from seqtask_lab.inference.findings import Findings
     from seqtask_lab.inference.lag_findings import Lags
     from seqtask_lab.inference.learned import Learned
+
+_Found = TypeVar("_Found", bound="Findings")
 
 _MOST_CONTEXTS = 50
 
 
-def print_learned(found: "Learned") -> None:
-    from seqtask_lab.inference.learned import tree_verdict
+def print_answer(found: _Found, print_figures: Callable[[_Found], None]) -> None:
+    """Print the answer on one line, and then the command's own figures, or with no design the logged means."""
+    print(output.printable(found.answer), end="\n\n")
+    if found.means is None:
+        print_figures(found)
+        return
+    (header, *rows), (caution,) = found._page().table, found._page().details
+    output.table([title[0].lower() + title[1:] for title in header], rows)
+    print()
+    output.paragraph(caution)
 
+
+def print_learned(found: "Learned") -> None:
     header = ["context", "best action", "rows", "estimate", f"{percent(found.confidence)} interval"]
     shown = list(found.contexts.head(_MOST_CONTEXTS).itertuples())
     rows = [[c.context, c.best, f"{c.rows:,}", number(c.estimate), interval((c.low, c.high))] for c in shown]
@@ -26,25 +41,25 @@ def print_learned(found: "Learned") -> None:
             row.append("yes" if context.separated else f"no: {context.rival}")
     else:
         header[:3] = "if", "then", "held-out rows"
-        output.paragraph(tree_verdict(found))
-        print()
     output.table(header, rows, left=2)
     if len(found.contexts) > _MOST_CONTEXTS:
         print(f"and {len(found.contexts) - _MOST_CONTEXTS:,} more contexts; --json has them all")
-    print(f"\nThe policy's mean reward is in {interval(found.interval)}.")
+    print()
+    if all(map(math.isfinite, found.interval)):
+        print(f"The policy's mean reward is in {interval(found.interval)}.")
 
 
 def print_evaluation(found: "Evaluation") -> None:
     level = percent(found.confidence)
+    rows = {}
     if found.difference_interval is not None:
-        verdict = compared(found.difference_interval, "better than", "worse than", "not shown to differ from")
-        output.paragraph(
-            f"The policy is {verdict} the baseline. The difference is {number(found.difference)}, with the {level} "
-            f"interval {interval(found.difference_interval)}."
-        )
-        print()
-    rows = {
-        f"{level} interval ({found.method})": interval(found.interval),
+        rows = {
+            "difference from the baseline": number(found.difference),
+            f"its {level} interval": interval(found.difference_interval),
+        }
+    rows |= {
+        "the policy's value": number(found.value),
+        f"its {level} interval ({found.method})": interval(found.interval),
         "inverse propensity weighting (IPW)": number(found.ipw),
         "self-normalised IPW": number(found.snipw),
         "direct method": number(found.dm),
@@ -54,8 +69,6 @@ def print_evaluation(found: "Evaluation") -> None:
     }
     output.table(["estimate", "value"], rows.items())
     print()
-    if found.ipw is None:
-        print("The weighted estimates need --propensity, --treatment-probability or --randomised.")
     output.paragraph(found.reason, f"Method {found.method}: ")
 
 

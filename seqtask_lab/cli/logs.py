@@ -14,8 +14,8 @@ from seqtask_lab.cli.output import Json
 
 def learn(
     log: flags.LogFile,
-    action: flags.Action,
-    reward: flags.Reward,
+    action: flags.Action = None,
+    reward: flags.Reward = None,
     context: flags.Context = None,
     bins: flags.Bins = None,
     reward_range: flags.Range = None,
@@ -42,6 +42,10 @@ def learn(
     count: flags.Count = None,
     trials: flags.Trials = None,
     where: flags.Where = None,
+    time: flags.Time = None,
+    window: flags.Window = None,
+    as_of: flags.AsOf = None,
+    assume: flags.Assume = None,
     drop_missing: flags.DropMissing = False,
     missing: flags.Missing = None,
     decimal: flags.Decimal = None,
@@ -59,16 +63,19 @@ def learn(
     if json:
         output.as_json(found)
         return
-    log_output.print_learned(found)
-    print(f"Policy: {out}" if out else "Add --out policy.csv to save the policy.")
+    log_output.print_answer(found, log_output.print_learned)
+    if out is not None:
+        print(f"Policy: {out}" + ("" if found.means is None else ", which only follows the logged averages"))
+    elif found.means is None:
+        print("Add --out policy.csv to save the policy.")
     output.caveats(found, report)
 
 
 def evaluate(
     log: flags.LogFile,
-    action: flags.Action,
-    reward: flags.Reward,
     policy: Annotated[str, Option(metavar="POLICY.csv", help="The policy to evaluate, or always:LABEL.")],
+    action: flags.Action = None,
+    reward: flags.Reward = None,
     baseline: Annotated[
         str | None, Option(metavar="POLICY.csv", help="One to compare it with, or logged.")
     ] = None,
@@ -76,9 +83,7 @@ def evaluate(
     bins: flags.Bins = None,
     reward_range: flags.Range = None,
     confidence: flags.Confidence = 0.95,
-    method: Annotated[
-        str, Option(metavar="NAME", help="cells, weighted_cells, weighted, dr or root.")
-    ] = "auto",
+    method: Annotated[str, Option(metavar="NAME", help="cells, weighted_cells, weighted or dr.")] = "auto",
     randomised: flags.Randomised = False,
     propensity: flags.Propensity = None,
     treatment_probability: flags.OfTreatment = None,
@@ -89,6 +94,10 @@ def evaluate(
     count: flags.Count = None,
     trials: flags.Trials = None,
     where: flags.Where = None,
+    time: flags.Time = None,
+    window: flags.Window = None,
+    as_of: flags.AsOf = None,
+    assume: flags.Assume = None,
     drop_missing: flags.DropMissing = False,
     missing: flags.Missing = None,
     decimal: flags.Decimal = None,
@@ -102,17 +111,17 @@ def evaluate(
     if json:
         output.as_json(found)
         return
-    log_output.print_evaluation(found)
+    log_output.print_answer(found, log_output.print_evaluation)
     output.caveats(found, report)
 
 
 def lags(
     log: flags.LogFile,
-    action: flags.Action,
-    reward: flags.Reward,
     period: Annotated[str, Option(metavar="COL", help="The column of dates or numbers.")],
     max_lag: Annotated[int, Option(metavar="L", help="The most periods that an effect may take.")],
     baseline: Annotated[str, Option(metavar="always:LABEL", help="The action to compare with.")],
+    action: flags.Action = None,
+    reward: flags.Reward = None,
     block: Annotated[str | None, Option(metavar="COL", help="The periods that one draw set.")] = None,
     figure: Annotated[
         Path | None, Option(metavar="FILE", help="Save the delay curves as PNG, PDF or SVG.")
@@ -123,6 +132,7 @@ def lags(
     treatment_probability: flags.OfTreatment = None,
     treatment: flags.Treatment = None,
     where: flags.Where = None,
+    assume: flags.Assume = None,
     drop_missing: flags.DropMissing = False,
     missing: flags.Missing = None,
     decimal: flags.Decimal = None,
@@ -142,8 +152,9 @@ def lags(
     if json:
         output.as_json(found)
         return
-    log_output.print_lags(found)
-    print(f"Figure: {figure}" if figure else "Add --figure curve.png to draw the delay.")
+    log_output.print_answer(found, log_output.print_lags)
+    if figure or found.means is None:
+        print(f"Figure: {figure}" if figure else "Add --figure curve.png to draw the delay.")
     output.caveats(found, report)
 
 

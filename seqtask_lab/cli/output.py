@@ -1,6 +1,7 @@
 """Tables, paragraphs and JSON on standard output. Users' text is never read as markup."""
 
 import dataclasses
+import math
 import re
 import sys
 import textwrap
@@ -21,7 +22,7 @@ def printable(text: object) -> str:
 
 
 def interval(ends: tuple[float, float]) -> str:
-    return f"[{number(ends[0])}, {number(ends[1])}]"
+    return f"[{number(ends[0])}, {number(ends[1])}]" if all(map(math.isfinite, ends)) else "-"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
@@ -66,7 +67,8 @@ def caveats(answer: object, report: object = None) -> None:
 
 def _plain(value: object) -> object:
     if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        names = [field.name for field in dataclasses.fields(value)]
+        value = {name: getattr(value, name) for name in ("answer", *names) if hasattr(value, name)}
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,5 +1,6 @@
 """The command plan."""
 
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,7 +8,7 @@ from typer import Argument, Option
 
 import seqtask_lab
 from seqtask_lab.cli import log_flags as flags
-from seqtask_lab.cli import output
+from seqtask_lab.cli import log_output, output
 from seqtask_lab.cli.output import Json
 from seqtask_lab.support.wording import number, with_error
 
@@ -59,6 +60,10 @@ def plan(
     count: flags.Count = None,
     trials: flags.Trials = None,
     where: flags.Where = None,
+    time: flags.Time = None,
+    window: flags.Window = None,
+    as_of: flags.AsOf = None,
+    assume: flags.Assume = None,
     drop_missing: flags.DropMissing = False,
     missing: flags.Missing = None,
     decimal: flags.Decimal = None,
@@ -81,16 +86,19 @@ def plan(
     if json:
         output.as_json(found)
         return
-    _print_choices(found, deploy_horizon, " in each context" if context else "")
-    print(f"Figure: {out}" if out else "Add --figure frontier.png to draw the frontier.")
+    log_output.print_answer(
+        found, functools.partial(_print_choices, where=" in each context" if context else "")
+    )
+    if out or found.means is None:
+        print(f"Figure: {out}" if out else "Add --figure frontier.png to draw the frontier.")
     output.caveats(found, report)
 
 
-def _print_choices(found: "Plan", deploy_horizon: float, where: str) -> None:
+def _print_choices(found: "Plan", where: str) -> None:
     mixing = f"alpha = {found.alpha:.3g}" if found.floor is None else f"floor = {found.floor:.3g}"
     tried = found.frontier.set_index(["scheme", "amount"])
     choices = [("no added exploration", "uniform mixture", 0.0)]
-    if found.worth_exploring:
+    if found.alpha:
         choices.append((f"{mixing} (recommended)", "uniform mixture", found.alpha))
     if found.min_pulls:
         name = f"at least {found.min_pulls:,} pulls of each action{where} (recommended)"
@@ -102,11 +110,11 @@ def _print_choices(found: "Plan", deploy_horizon: float, where: str) -> None:
     rows = []
     for name, scheme, amount in choices:
         trial = tried.loc[scheme, amount]
-        later = number(deploy_horizon * trial.simple_regret)
+        later = number(found.deploy_horizon * trial.simple_regret)
         objective = with_error(trial.objective, trial.se)
         rows.append((name, number(trial.cumulative_regret), later, objective, f"{trial.chance_best:.1%}"))
     agent = "UCB" if found.floor is None else "Thompson sampling"
     output.table([f"{agent} with", "regret now", "regret later", "objective", "best action later"], rows)
     print()
     alternative = " The minimum count is an alternative to that, not an addition." if found.min_pulls else ""
-    output.paragraph(found.in_words() + alternative)
+    output.paragraph(found._chances() + alternative)

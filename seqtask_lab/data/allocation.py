@@ -1,45 +1,148 @@
-"""What the user says of how actions were allocated: at random with fixed probabilities, or adaptively above a floor."""
+"""How a log's actions were allocated: what the user states, and what the log itself holds."""
+
+from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from seqtask_envs.model.dataset import Dataset
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats, ratio
 from seqtask_envs.support.checks import InputError
-from seqtask_lab.data.table import Table
+from seqtask_lab.data.keywords import UNCONFOUNDED, Reading
+from seqtask_lab.data.labelled import LabelledLog
+from seqtask_lab.data.numbers import read_numbers
+from seqtask_lab.data.propensities import read_probabilities, read_propensities
+from seqtask_lab.data.table import Table, key
+
+PROPENSITY = "propensity"
 
 _ENOUGH = 10  # rows that a context's rarest action should expect, for the context to have shares of its own
-_FALSE_ALARM = 0.001
+_MOST_ROUNDING = 0.005  # of a probability that was written with two decimals
 
 
-def observed_shares(table: Table, data: Dataset) -> Floats:
+def propensity_column(table: Table, reading: Reading) -> str | None:
+    """The column that was named; or else, if nothing was said of the design, one that is called `propensity`."""
+    if reading.get("propensity") is not None:
+        return reading.get("propensity") or None
+    if reading.get("treatment_probability") or reading.get("randomised"):
+        return None
+    if list(map(key, table.header)).count(PROPENSITY) != 1:
+        return None
+    return None if table.own and np.isnan(read_numbers(table, PROPENSITY)).any() else PROPENSITY
+
+
+def with_allocation(log: LabelledLog, reading: Reading) -> LabelledLog:
+    """The log with its propensities, its floor, and whatever else is known of how its actions were chosen."""
+    table = log.table
+    column = propensity_column(table, reading)
+    stated = column, reading.get("treatment_probability"), reading.get("treatment")
+    try:
+        propensities = read_propensities(table, log.actions, log.action_labels, *stated)
+    except InputError as error:
+        if column == reading.get("propensity"):
+            raise
+        raise InputError(
+            f"{error}. If that column means something else, ignore it with --propensity ''"
+        ) from None
+    if propensities is not None:
+        probabilities = read_probabilities(table, log.actions, log.action_labels, propensities)
+        log = replace(log, propensities=propensities, probabilities=probabilities)
+        log = log if table.own else _unrounded(log)
+    randomised = reading.get("randomised", False)
+    if randomised and propensities is None:
+        shares = _observed_shares(log.by_row())
+        log = replace(log, propensities=shares[log.contexts, log.actions], shares=shares)
+    elif randomised:
+        _check_constant(table, log.by_row())
+    floor = reading.get("floor")
+    hides_context = _hides_context(log)
+    return replace(
+        log,
+        randomised=randomised,
+        floor=_own_floor(log) if floor is None else _checked_floor(table, log.by_row(), floor),
+        hides_context=hides_context,
+        unconfounded=UNCONFOUNDED in log.assumed
+        or bool(table.own and table.own.is_journal and not hides_context),
+    )
+
+
+def constant_probabilities(data: Dataset) -> Floats | None:
+    """`[context][action]`: each cell's one propensity, and 0 if it has no rows. None if some cell has several."""
+    assert data.propensities is not None
+    table = np.zeros(data.shape)
+    table.ravel()[data.cells] = data.propensities
+    return table if np.allclose(table.ravel()[data.cells], data.propensities, rtol=1e-6, atol=0) else None
+
+
+def _unrounded(log: LabelledLog) -> LabelledLog:
+    """Probabilities that sum to exactly 1 are exact. Others are rounded, and are scaled if they nearly do."""
+    assert log.propensities is not None
+    values = np.unique(log.propensities)
+    decimals = next(
+        (places for places in range(2, 9) if np.allclose(values.round(places), values, 0, 1e-12)), 8
+    )
+    rounding = _MOST_ROUNDING * 10.0 ** (2 - decimals)
+    data = log.by_row()
+    table = constant_probabilities(replace(data, n_contexts=1, contexts=np.zeros_like(data.contexts)))
+    table = constant_probabilities(data) if table is None else table.repeat(data.n_contexts, axis=0)
+    if table is None:
+        in_pairs = data.n_actions == 2 and np.allclose(values + values[::-1], 1, 0, 1e-9)
+        return replace(log, rounding=0.0 if in_pairs else rounding)
+    totals = table.sum(axis=1)
+    near = np.abs(totals - 1) <= rounding * np.count_nonzero(table, axis=1) + 1e-9
+    exact = np.allclose(totals[table.all(axis=1)], 1, 0, 1e-9) and table.all(axis=1).any()
+    scaled = log.propensities / np.where(near, totals, 1)[log.contexts]
+    return replace(
+        log, propensities=log.propensities if exact else scaled, rounding=0.0 if exact else 2 * rounding
+    )
+
+
+def small_contexts(counts: Floats) -> Floats:
+    """The rows of `counts[context][action]` that are too few for shares of their own, with 0 for the others."""
+    sizes = counts.sum(axis=1, keepdims=True)
+    totals = counts.sum(axis=0)
+    return np.asarray(counts * (sizes * totals[totals > 0].min() / totals.sum() < _ENOUGH))
+
+
+def _observed_shares(data: Dataset) -> Floats:
     """`[context][action]`. The contexts with too few rows for shares of their own have theirs in common."""
     counts = data.sums()
-    sizes = counts.sum(axis=1, keepdims=True)
-    thin = sizes[:, 0] * counts.sum(axis=0).min() / data.size < _ENOUGH
-    shares = ratio(counts, sizes, 0.0)
-    if thin.any():
-        pooled = counts[thin] if counts[thin].sum(axis=0).min() >= _ENOUGH else counts
-        common = pooled.sum(axis=0) / pooled.sum()
-        shares[thin] = common
-        expected = sizes[thin] * common
-        misfit = ratio((counts[thin] - expected) ** 2, expected, 0.0).sum()
-        degrees = thin.sum() * (data.n_actions - 1)
-        if data.people is None and degrees and special.chdtrc(degrees, misfit) < _FALSE_ALARM:
-            table.warn(
-                "the small contexts are taken to share their probabilities, but their shares differ by more than "
-                "chance; give the propensities, or use fewer contexts"
-            )
+    shares = ratio(counts, counts.sum(axis=1, keepdims=True), 0.0)
+    small = small_contexts(counts)
+    pooled = (small if small.sum(axis=0).min() >= _ENOUGH else counts).sum(axis=0)
+    shares[small.any(axis=1)] = pooled / pooled.sum()
     return shares
 
 
-def check_constant(table: Table, data: Dataset) -> None:
+def _hides_context(log: LabelledLog) -> bool:
+    """Whether the agent behind one of our own logs saw something that the contexts in use do not tell apart."""
+    table = log.table
+    if table.own is None:
+        return False
+    if table.matches("observation_type") and not str(table.column("observation_type").iloc[0]).endswith("[]"):
+        return True
+    seen = table.column("context").factorize()[0]
+    return np.unique(log.contexts * (seen.max() + 1) + seen).size > len(log.context_labels)
+
+
+def _own_floor(log: LabelledLog) -> float | None:
+    """The least probability that any allowed action had, where the log has them all and they varied."""
+    if log.probabilities is None or log.randomised:
+        return None
+    most = np.zeros((len(log.context_labels), len(log.action_labels)))
+    np.maximum.at(most, log.contexts, log.probabilities)
+    most = most[log.contexts]
+    if np.allclose(most, log.probabilities, rtol=1e-6, atol=0):
+        return None
+    return float(log.probabilities[most > 0].min()) or None
+
+
+def _check_constant(table: Table, data: Dataset) -> None:
     """For a log that is said to be randomised."""
     assert data.propensities is not None
     usual = ratio(data.sums(data.propensities), data.sums(), 0.0).ravel()[data.cells]
     distances = np.abs(data.propensities - usual)
-    if distances.max() > 0.005:
+    if distances.max() > _MOST_ROUNDING:
         row = int(distances.argmax())
         raise InputError(
             f"{table.where(row)}: --randomised says probabilities were constant in each context, but this row's is "
@@ -48,8 +151,8 @@ def check_constant(table: Table, data: Dataset) -> None:
         )
 
 
-def check_floor(table: Table, data: Dataset, floor: object) -> float:
-    least = checks.number("floor", checks.positive("floor", floor), 0, 1 / data.n_actions + 0.005)
+def _checked_floor(table: Table, data: Dataset, floor: object) -> float:
+    least = checks.number("floor", checks.positive("floor", floor), 0, 1 / data.n_actions + _MOST_ROUNDING)
     if data.propensities is None:
         raise InputError(
             "--floor is for an adaptive design, so it needs --propensity or --treatment-probability"

@@ -31,6 +31,11 @@ def names_of(field: str, value: object) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def context_columns(context: Names) -> list[str] | None:
+    """The context columns that were given, or None if nothing was. An empty name stands for no column."""
+    return None if context is None else list(filter(None, names_of("context", context)))
+
+
 def ends_of(labels: Sequence[str]) -> list[tuple[float, float]] | None:
     """The ends that bins' labels state, or None if they are other labels. `MISSING` must not be among them."""
     matches = [_BIN.fullmatch(text) for text in labels]
@@ -70,7 +75,7 @@ def _advice(name: str) -> str:
 def context_is_missing(table: Table, name: str, binned: bool) -> Bools:
     if binned:
         return ~np.isfinite(read_numbers(table, name))
-    return lacking(table, name, MAX_CONTEXTS, _advice(name), numbered=False)
+    return lacking(table, name, MAX_CONTEXTS, _advice(name))
 
 
 def bin_labels(edges: Sequence[float]) -> list[str]:

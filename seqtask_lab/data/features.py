@@ -51,7 +51,7 @@ def read_feature(table: Table, name: str) -> Feature:
 
 def _labelled(table: Table, name: str) -> Feature:
     advice = "group the rare ones, to use it as a feature"
-    present = ~lacking(table, name, MAX_LABELS, advice, numbered=False)
+    present = ~lacking(table, name, MAX_LABELS, advice)
     own, levels = read_labels(table.take(present), name, MAX_LABELS, advice)
     codes = np.full(len(table), len(levels))
     codes[present] = own

@@ -1,19 +1,32 @@
 """A user's log as datasets, with the labels that their indices stand for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from seqtask_envs.model.dataset import Dataset
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats, Ints
+from seqtask_envs.support.pending import Cut
 from seqtask_lab.data.rewards import Reward
 from seqtask_lab.data.table import Table
+
+_BY_ROW = ("actions", "propensities", "probabilities", "people", "counts", "unknown")
+
+
+class Removal(NamedTuple):
+    """Rows that were taken out of a table, because of what some of its columns hold."""
+
+    table: Table  # as it was before
+    removed: Bools
+    columns: list[str]
 
 
 @dataclass(frozen=True)
 class LabelledLog:
-    """
+    """The rows of a user's log as indices and numbers, with their labels and what is known of their design.
+
     Attributes:
         binned: The context columns that were cut into bins.
         assumptions: What reading it took for granted.
@@ -22,6 +35,15 @@ class LabelledLog:
         randomised: Whether the probabilities are said to have been constant in each context.
         floor: The least probability that any action is said to have had.
         shares: `[context][action]`: the probabilities, if they were taken from the rows.
+        rounding: How far rounding may have moved a stated probability.
+        hides_context: Whether the agent is known to have seen more than the contexts tell apart.
+        unconfounded: Whether the contexts and earlier rows alone are known, or assumed, to have set the actions.
+        columns: For each role, such as `"outcome"` or `"person"`, the columns that have it.
+        assumed: The names of the checks that the user has vouched for.
+        filtered: The rows that a condition removed, and `dropped` those that lacked a value.
+        has_window: Whether the rows are only those whose outcome window had closed.
+        cut: If outcomes are pending, which decisions are used.
+        unknown: The rows whose outcome is pending. Each has a stand-in for its reward.
     """
 
     context_names: list[str]
@@ -42,10 +64,52 @@ class LabelledLog:
     randomised: bool = False
     floor: float | None = None
     shares: Floats | None = None
+    rounding: float = 0.0
+    hides_context: bool = False
+    unconfounded: bool = False
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    assumed: tuple[str, ...] = ()
+    filtered: Removal | None = None
+    dropped: Removal | None = None
+    has_window: bool = False
+    cut: Cut | None = None
+    unknown: Bools | None = None
+
+    @property
+    def has_design(self) -> bool:
+        """Whether enough is known of how the actions were chosen to compare them."""
+        return self.propensities is not None or self.unconfounded
+
+    def take(self, rows: Bools) -> "LabelledLog":
+        """The log of these rows, and of the contexts that they have."""
+        if rows.all():
+            return self
+        present, contexts = np.unique(self.contexts[rows], return_inverse=True)
+        columns = {name: getattr(self, name) for name in _BY_ROW}
+        return replace(
+            self,
+            context_labels=[self.context_labels[context] for context in present],
+            contexts=contexts,
+            rewards=[reward._replace(values=reward.values[rows]) for reward in self.rewards],
+            table=self.table.take(rows),
+            shares=None if self.shares is None else self.shares[present],
+            **{name: column[rows] for name, column in columns.items() if column is not None},
+        )
+
+    def known(self) -> "LabelledLog":
+        """The log without the rows whose outcome is pending."""
+        return self if self.unknown is None else replace(self.take(~self.unknown), unknown=None)
+
+    def completed(self, rewards: Floats | float) -> "LabelledLog":
+        """The log as it would be if the pending outcomes brought these rewards, of which each row may have its own."""
+        if self.unknown is None:
+            return self
+        first = self.rewards[0]
+        return replace(self, rewards=[first._replace(values=np.where(self.unknown, rewards, first.values))])
 
     @property
     def warnings(self) -> list[str]:
-        """What reading it has given cause for."""
+        """Notes on how the log was read, such as which rows were left out."""
         return self.table.said()
 
     def dataset(self, reward: int = 0) -> Dataset:
@@ -79,7 +143,7 @@ class LabelledLog:
         pairs = list(zip(self.context_names, self.context_labels[context], strict=True))
         if action is not None:
             pairs.append((self.action_name, self.action_labels[action]))
-        return ", ".join(f"{name} = {text}" for name, text in pairs) or "the one context"
+        return ", ".join(f"{name} = {text}" for name, text in pairs) or "everyone"
 
     def describe_cells(self, chosen: Bools) -> str:
         """The first few of the contexts and actions that are flagged in `chosen[context][action]`."""

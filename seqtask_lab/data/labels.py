@@ -4,6 +4,7 @@ import difflib
 import itertools
 import math
 from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow as pa
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats, Ints
 from seqtask_envs.support.checks import InputError
-from seqtask_lab.data.spelling import folded, is_error, is_missing, is_number, label, loose, order
+from seqtask_lab.data.spelling import UNASSIGNED, folded, is_error, is_missing, is_number, label, loose, order
 from seqtask_lab.data.table import Table
 
 MAX_COMPARED = 100_000
@@ -56,25 +57,38 @@ def _texts(table: Table, name: str, values: list[object]) -> list[str]:
     return texts
 
 
-def lacking(table: Table, name: str, limit: int, advice: str, numbered: bool) -> Bools:
-    """The rows without a label.
+def lacking(table: Table, name: str, limit: int, advice: str) -> Bools:
+    """The rows without a label. In a context or a feature, a word such as `unknown` is a label like any other."""
+    codes, values = distinct(table, name, limit, advice)
+    return np.array([not text for text in _texts(table, name, values)], bool)[codes]
 
-    If `numbered`, so are those with a word such as NA among labels that are numbers, unless it is about as common as
-    they are, as a control arm beside doses would be.
+
+def lacking_action(table: Table, name: str, limit: int, advice: str, drop_missing: bool) -> Bools:
+    """The rows without an action.
+
+    A word that often stands for a missing value, such as NA, is an action if it is about as common as the others, as
+    a control arm would be. A rare one is missing if the actions are numbers or if `drop_missing`, and else in doubt.
     """
     codes, values = distinct(table, name, limit, advice)
     texts = _texts(table, name, values)
     counts = np.bincount(codes, minlength=len(texts))
     absent = np.array([not text for text in texts], bool)
+    if table.own is not None:
+        return np.asarray(absent[codes])
+    absent |= np.array([folded(text) in UNASSIGNED for text in texts], bool)
     coded = np.array([is_missing(loose(text)) for text in texts], bool)
-    among_numbers = not coded.all() and all(map(is_number, itertools.compress(texts, ~coded)))
-    if numbered and among_numbers:
-        absent |= coded & (2 * counts < counts[~coded].mean())
-    for text in itertools.compress(texts, coded & ~absent):
-        if among_numbers or folded(text) not in _LIKELY_LABELS:
-            table.warn(
-                f"{name}: {text!r} is taken as a label. If it stands for a missing value, give it with --missing"
-            )
+    rare = coded & (2 * counts < counts[~coded].mean()) if not coded.all() else absent
+    among_numbers = all(map(is_number, itertools.compress(texts, ~coded)))
+    if drop_missing or among_numbers:
+        absent |= rare
+    for text, is_rare in zip(itertools.compress(texts, coded & ~absent), rare[coded & ~absent], strict=True):
+        finding = (
+            f"{name}: {text!r} is taken as a label. If it stands for a missing value, give it with --missing"
+        )
+        if is_rare:
+            table.doubt(finding)
+        elif among_numbers or folded(text) not in _LIKELY_LABELS:
+            table.warn(finding)
     return np.asarray(absent[codes])
 
 
@@ -89,7 +103,9 @@ def read_labels(table: Table, name: str, limit: int, advice: str) -> tuple[Ints,
     for text in names:
         first = spellings.setdefault(loose(text.rstrip(".")), text)
         if first != text:
-            table.warn(f"{name} has both {first!r} and {text!r}, which are taken as different")
+            table.doubt(
+                f"{name} has both {first!r} and {text!r}, which are taken as different. Spell them alike"
+            )
     places = {text: place for place, text in enumerate(names)}
     return np.array([places[text] for text in texts], np.int64)[codes], names
 
@@ -104,8 +120,13 @@ class Comparison(NamedTuple):
     others: list[str]  # the labels that gave 0
 
 
-def compare(table: Table, name: str, word: str, is_outcome: bool) -> Comparison:
-    """In an outcome, a word such as NA is missing; "none" is an answer."""
+def compare(table: Table, name: str, word: str, answers: Collection[str] | None) -> Comparison:
+    """Compare a column of labels with a word.
+
+    Args:
+        answers: If the column is an outcome, the words that the reward names. Any other word that stands for a missing
+            value, such as `NA` or `pending`, is then missing. `none` is always an answer.
+    """
     codes, values = distinct(table, name, MAX_COMPARED, "only a column of labels can be compared with text")
     texts = _texts(table, name, values)
     spelt = [loose(text) for text in texts]
@@ -114,7 +135,7 @@ def compare(table: Table, name: str, word: str, is_outcome: bool) -> Comparison:
         raise InputError(f"{table.name}: {name} is never {word!r}; {checks.suggestion(word, texts[:1000])}")
     results = [float(text == wanted) for text in spelt]
     for place, text in enumerate(spelt):
-        if not text or (is_outcome and text != wanted and is_missing(text)):
+        if not text or (answers is not None and is_missing(text) and text not in map(loose, answers)):
             results[place] = math.nan
     others = {text for text, result in zip(texts, results, strict=True) if result == 0}
     return Comparison(np.array(results)[codes], sorted(others, key=order))

@@ -13,8 +13,9 @@ from seqtask_envs.support.checks import InputError
 from seqtask_envs.two_task import two_task_schedule
 from seqtask_lab.data import trial
 from seqtask_lab.data.contexts import Bins, Names, names_of
+from seqtask_lab.data.keywords import Reading
 from seqtask_lab.data.labelled import LabelledLog
-from seqtask_lab.data.reading import LogSource, Reading, read_log
+from seqtask_lab.data.reading import LogSource, open_log, read_rows
 from seqtask_lab.data.table import key
 
 
@@ -75,8 +76,16 @@ class LogBandit(BanditEnv):
             decimal=decimal,
             encoding=encoding,
             sheet=sheet,
+            propensity="",
         )
-        rows = read_log(log, names_of("context", context), action, texts, reading)
+        columns = names_of("context", context)
+        rows = read_rows(open_log(log, [action, *columns, *texts], reading), columns, action, texts, reading)
+        if not (drop_missing or rows.cut is None or (rows.cut.has_few_unknown and not rows.cut.drops_most)):
+            raise InputError(
+                f"{rows.table.name} has many outcomes that are still pending, so its means may favour a quicker "
+                "action; if they are missing at random, pass drop_missing=True"
+            )
+        rows = rows.known()
         for text in rows.warnings:
             cautions.warn(text)
         self.context_names = rows.context_names

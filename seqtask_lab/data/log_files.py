@@ -1,12 +1,12 @@
 """Logs in Parquet and CSV. Both hold one plain table, with the format version in a column."""
 
 import contextlib
-import dataclasses
 import math
 import re
 import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,9 @@ from seqtask_lab.data.sources import read_table
 from seqtask_lab.data.table import Format, Table, key
 from seqtask_lab.support import files
 
+if TYPE_CHECKING:
+    from agents.live.contents import Contents
+
 FORMAT_VERSION = 2  # it adds transitions, origins, and actions that are not indices
 VERSION_COLUMN = "format_version"
 ARRIVAL_COLUMN = "is_arrival"
@@ -37,6 +40,7 @@ _ROWS_SEEN = 50_000  # of a saved log, to tell whether its actions move the stat
 # The errors that only a database gives
 _DATABASE_ERRORS = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_CORRUPT", "SQLITE_READONLY")
 _ENDS = ("terminated", "truncated")
+_RANGE = ("reward_low", "reward_high")
 
 
 def to_frame(log: Log, rows: slice = _ALL, arrivals: slice = _ALL) -> pd.DataFrame:
@@ -47,6 +51,7 @@ def to_frame(log: Log, rows: slice = _ALL, arrivals: slice = _ALL) -> pd.DataFra
     numbers = np.arange(*rows.indices(len(log)))
     actions = log.actions[rows]
     steps: dict[str, ArrayLike] = {"step": numbers}
+    steps |= {} if log.ids is None else {"id": log.ids[rows]}
     steps |= {title: getattr(log, name)[rows] for title, name in _INDICES.items()}
     steps |= {"action": actions} if log.has_indexed_actions else to_columns("action", actions)
     propensities = (
@@ -74,7 +79,8 @@ def to_frame(log: Log, rows: slice = _ALL, arrivals: slice = _ALL) -> pd.DataFra
         frame = pd.concat([played.astype(whole), arrived], ignore_index=True).copy()
         frame.insert(1, ARRIVAL_COLUMN, (np.arange(len(frame)) >= len(played)).astype(np.int8))
     version = 1 if log.has_indexed_actions and not transitions and log.origins is None else FORMAT_VERSION
-    return frame.assign(**{VERSION_COLUMN: np.int8(version)})
+    ends = dict(zip(_RANGE, log.reward_range or (), strict=False))
+    return frame.assign(**ends, **{VERSION_COLUMN: np.int8(version)})
 
 
 def write_frame(path: files.PathLike, frame: pd.DataFrame, more: Iterable[pd.DataFrame] = ()) -> None:
@@ -108,7 +114,7 @@ def save_log(log: Log, path: files.PathLike) -> None:
 def load_log(path: files.PathLike) -> Log:
     """Read what `save_log` wrote, or a `LiveAgent`'s journal."""
     if is_database(Path(path)):
-        return _read_journal(Path(path))[0]
+        return read_journal(Path(path)).log
     table = read_table(path, [VERSION_COLUMN, *_INDICES, "action"], Format())
     return from_table(table)
 
@@ -154,9 +160,19 @@ def from_table(table: Table) -> Log:
         outcomes=_numbered(arrivals, "outcome"),
         arrival_steps=read_numbers(arrivals, "step") if delayed else None,
         origins=read_numbers(arrivals, "origin") if table.matches("origin") else None,
+        ids=read_numbers(steps, "id") if table.matches("id") else None,
+        reward_range=reward_range_of(table),
     )
     log.probabilities[unsound] = probabilities[unsound]
     return log
+
+
+def reward_range_of(table: Table) -> tuple[float, float] | None:
+    """The least and greatest reward that a saved log's first task allows, if the log says."""
+    if len(table) == 0 or not all(map(table.matches, _RANGE)):
+        return None
+    low, high = (float(read_numbers(table.take(np.arange(len(table)) == 0), name)[0]) for name in _RANGE)
+    return (low, high) if low <= high else None
 
 
 def refuse_multi_step(table: Table) -> None:
@@ -177,29 +193,6 @@ def _numbered(table: Table, stem: str) -> Floats:
     return np.column_stack([read_numbers(table, f"{stem}_{place}") for place in range(max(count, 1))])
 
 
-def without_delay(table: Table, in_totals: bool) -> Table:
-    """A row for each step of a delayed log: with its own outcomes, or `in_totals` with the sums that arrived."""
-    log = from_table(table)
-    assert log.arrival_steps is not None
-    warnings = list(table.warnings)
-    if in_totals:
-        sums = [np.bincount(log.arrival_steps, column, len(log)) for column in log.outcomes.T]
-        frame = to_frame(
-            dataclasses.replace(log, outcomes=np.column_stack(sums), arrival_steps=None, origins=None)
-        )
-        if np.ptp(log.episodes):
-            warnings.append("the log has several episodes, which are taken as one series")
-    elif log.origins is None:
-        raise InputError(
-            f"{table.name} was recorded under delay, so its outcomes are not paired with actions; seqtask lags takes it"
-        )
-    else:
-        frame = to_frame(log.paired()).drop(columns="reward")
-        if len(frame) < len(log):
-            warnings.append(_still_missing(len(log) - len(frame), len(log)))
-    return dataclasses.replace(read_table(frame, (), table.form), name=table.name, warnings=warnings)
-
-
 def is_database(path: Path) -> bool:
     """Whether it is an SQLite file. SQLite is asked, as closing the file ourselves would drop a live agent's locks."""
     if not path.is_file() or path.stat().st_size < _LEAST_DATABASE:  # a pipe can be read only once
@@ -214,37 +207,8 @@ def is_database(path: Path) -> bool:
     return True
 
 
-def _read_journal(path: Path) -> tuple[Log, Floats]:
+def read_journal(path: Path) -> "Contents":
     # Imported here, since LogBandit-v0 must work where a user's own agents.py hides ours.
-    from agents.live.journal import read_journal
+    from agents.live import journal
 
-    return read_journal(path)
-
-
-def journal_table(path: Path, form: Format, in_totals: bool, with_deployed: bool) -> Table:
-    """A row for each decision whose outcome has come. Those of a deployed policy are not part of the trial."""
-    log, rewards = _read_journal(path)
-    if in_totals:
-        raise InputError(f"{path} is a journal, whose outcomes are paired with their actions; use evaluate")
-    assert log.origins is not None
-    frame = to_frame(log.paired()).assign(step=np.sort(log.origins), reward=rewards[np.argsort(log.origins)])
-    if len(frame) == 0:
-        raise InputError(f"{path} has {len(log):,} decisions, and no outcome yet")
-    warnings = [_still_missing(len(log) - len(frame), len(log))] if len(frame) < len(log) else []
-    deployed = frame["task"] > 0
-    if deployed.any() and not with_deployed:
-        frame = frame[~deployed]
-        warnings.append(
-            f"left out {deployed.sum():,} decisions of a deployed policy, which were not randomised. To use them, "
-            'choose rows by their task, as in --where "task == 1"'
-        )
-    return dataclasses.replace(
-        read_table(frame.set_axis(frame["step"].rename(None)), (), form), name=str(path), warnings=warnings
-    )
-
-
-def _still_missing(missing: int, decisions: int) -> str:
-    return (
-        f"{missing:,} of {decisions:,} outcomes are still missing, and their decisions are left out. That is fair only "
-        "if good and bad outcomes take equally long to come"
-    )
+    return journal.read_journal(path)

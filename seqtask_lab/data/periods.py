@@ -69,7 +69,7 @@ def _readings(table: Table, name: str) -> Iterator[Floats]:
             yield read_numbers(table, name)
     texts = column.astype(str).str.strip().reset_index(drop=True)
     local = texts.str.replace(_OFFSET, "", regex=True)
-    for form in _formats(local[0]):
+    for form in date_formats(local[0]):
         dates = pd.to_datetime(local, format=form, errors="coerce")
         yield _seconds(dates)
         if dates.dt.day.nunique() == 1 or dates.dt.is_month_end.all():
@@ -84,8 +84,8 @@ def _seconds(dates: pd.Series) -> Floats:
     return np.asarray((dates - dates.iloc[0]).dt.total_seconds().to_numpy(float, na_value=np.nan))
 
 
-def _formats(example: object) -> list[str]:
-    """ISO's, those that the first date suggests with the month first and with the day first, and spreadsheets'."""
+def date_formats(example: object) -> list[str]:
+    """The formats to try: ISO's, those that the example suggests with month or day first, and spreadsheets'."""
     with warnings.catch_warnings(action="ignore"):
         guesses = [
             pd.tseries.api.guess_datetime_format(str(example), dayfirst=first) for first in (False, True)

@@ -57,6 +57,7 @@ class PolicyFile:
     Attributes:
         context: The given context columns, and any further ones of the log that the policy depends on.
         may_lack: Those in which it has a rule for a missing value.
+        is_typed: Whether it was given as `always:LABEL`.
     """
 
     def __init__(
@@ -65,7 +66,8 @@ class PolicyFile:
         self.description = (
             f"the {what}" if isinstance(source, pd.DataFrame) else f"the {what} in {Path(str(source)).name}"
         )
-        if isinstance(source, str) and source.startswith(ALWAYS):
+        self.is_typed = isinstance(source, str) and source.startswith(ALWAYS)
+        if isinstance(source, str) and self.is_typed:
             self.description = f"always {source.removeprefix(ALWAYS)}"
             source = pd.DataFrame({action: [source.removeprefix(ALWAYS)], PROBABILITY: [1.0]})
         elif isinstance(source, str) and not Path(source).suffix and not Path(source).exists():
@@ -101,7 +103,7 @@ class PolicyFile:
         if groups.sum().max() > 1 + _ROUNDING:
             return further
         for title in further:
-            log.warn(
+            log.doubt(
                 f"the {self._what}'s column {title} is ignored, so each rule is applied whatever the {title}. If the "
                 f"rules depend on it, give it with --context, and a rule for each of its values"
             )
@@ -153,14 +155,11 @@ class PolicyFile:
         checks.size(
             "contexts × actions", len(log.context_labels) * (len(log.action_labels) + len(new)), MAX_CELLS
         )
-        for text in self._table.warnings:
+        for text in (*self._table.warnings, *self._table.doubts):
             log.table.warn(text)
-        for name in new[:5]:
-            hint = checks.suggestion(name, log.action_labels)
-            finding = f"the {self._what}'s {log.action_name} {name!r} is never in the log; {hint}"
-            if self._what == "baseline":
-                raise InputError(finding)
-            log.table.warn(finding)
+        if new and self._what == "baseline":
+            hint = checks.suggestion(new[0], log.action_labels)
+            raise InputError(f"the baseline's {log.action_name} {new[0]!r} is never in the log; {hint}")
         shares = None if log.shares is None else np.pad(log.shares, ((0, 0), (0, len(new))))
         probabilities = None if new else log.probabilities
         return replace(log, action_labels=log.action_labels + new, probabilities=probabilities, shares=shares)

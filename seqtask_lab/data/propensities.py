@@ -1,13 +1,10 @@
 """The probability of each row's action, from the column that states it."""
 
-import re
-
 import numpy as np
 
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats, Ints
 from seqtask_envs.support.checks import InputError
-from seqtask_lab.data.log_files import VERSION_COLUMN
 from seqtask_lab.data.numbers import read_numbers
 from seqtask_lab.data.spelling import label, loose
 from seqtask_lab.data.table import Table, key
@@ -58,9 +55,11 @@ def _treated(labels: list[str], treatment: object) -> Bools:
 
 def read_probabilities(table: Table, actions: Ints, labels: list[str], propensities: Floats) -> Floats | None:
     """`[row][action]`, which a log of seqtask's own has, if they agree with the propensities that were asked for."""
-    titles = {key(title) for title in table.header if re.fullmatch(r"probability_\d+", key(title))}
-    names = [f"probability_{text}" for text in labels]
-    if not (table.matches(VERSION_COLUMN) and titles.issuperset(names)):
+    if table.own is None:
+        return None
+    places = {text: str(place) for place, text in enumerate(table.own.actions)}
+    names = [f"probability_{places.get(text, text)}" for text in labels]
+    if not set(map(key, table.header)).issuperset(names):
         return None
     probabilities = np.column_stack([read_numbers(table, name) for name in names])
     agree = np.allclose(probabilities[np.arange(actions.size), actions], propensities)

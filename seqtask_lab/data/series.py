@@ -5,18 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtask_envs.support import checks
-from seqtask_envs.support.arrays import Floats, Ints
+from seqtask_envs.support.arrays import Ints
 from seqtask_envs.support.checks import InputError
+from seqtask_lab.data.keywords import Reading
 from seqtask_lab.data.labelled import LabelledLog
 from seqtask_lab.data.labels import read_labels
 from seqtask_lab.data.periods import order_of_periods
 from seqtask_lab.data.policies import ALWAYS, spelt_as_logged
-from seqtask_lab.data.reading import LogSource, Reading, open_log, read_rows
+from seqtask_lab.data.reading import LogSource, action_and_reward, open_log, read_rows
 from seqtask_lab.data.spelling import label
 
 MAX_BLOCKS = 1_000_000
 
-_UNSUITED = ("person", "count", "trials", "bins", "floor")
+_UNSUITED = ("person", "count", "trials", "bins", "floor", "time", "window")
 
 
 class Periods(NamedTuple):
@@ -29,8 +30,8 @@ class Periods(NamedTuple):
 def read_periods(
     source: LogSource,
     period: str,
-    action: str,
-    reward: str,
+    action: str | None,
+    reward: str | None,
     baseline: str,
     block: str | None,
     reading: Reading,
@@ -43,8 +44,9 @@ def read_periods(
             f"baseline must be always:LABEL, for the action to compare with, not {checks.brief(baseline)}"
         )
     table = open_log(source, [action, period, reward, block], reading, in_totals=True)
+    action, reward = action_and_reward(table, action, reward, reading)
     log = read_rows(table, [], action, [reward], reading)
-    if log.propensities is None:
+    if log.propensities is None and log.unconfounded:
         raise InputError(
             "lags trusts only the randomisation, so it needs --propensity, --treatment-probability or --randomised"
         )
@@ -55,15 +57,17 @@ def read_periods(
     if len(log.action_labels) < 2:
         raise InputError(f"the log has only one action, {wanted!r}, so there is nothing to compare")
     order = order_of_periods(log.table, str(period))
-    starts = np.arange(order.size) if block is None else _starts(log, order, block, log.propensities)
+    starts = np.arange(order.size) if block is None else _starts(log, order, block)
     return Periods(log, order, starts, log.action_labels.index(wanted))
 
 
-def _starts(log: LabelledLog, order: Ints, block: str, propensities: Floats) -> Ints:
+def _starts(log: LabelledLog, order: Ints, block: str) -> Ints:
     """A block is a run of periods with one label, so a label may come again later, as a week's number does."""
     blocks = read_labels(log.table, block, MAX_BLOCKS, "is it the column of blocks?")[0][order]
     continues = np.diff(blocks) == 0
-    for name, values in ((log.action_name, log.actions), ("the probability", propensities)):
+    for name, values in ((log.action_name, log.actions), ("the probability", log.propensities)):
+        if values is None:
+            continue
         changes = continues & ~np.isclose(np.diff(values[order]), 0)
         if changes.any():
             where = log.table.where(int(order[1 + changes.argmax()]))

@@ -13,9 +13,6 @@ from seqtask_lab.data.table import Table
 
 MAX_COUNT = 1e15
 
-_MOST_LEVELS = 20
-_LARGE_COUNT = 10
-
 
 def condition(table: Table, text: str) -> tuple[Floats, list[str]]:
     """1 in the rows that meet it, NaN where that is unknown, and otherwise 0; and the columns that it uses."""
@@ -87,15 +84,3 @@ def as_shares(table: Table, reward: Reward, trials: Floats, name: str) -> Reward
             "reward counts successes, so it must be a whole number from 0 to the trials"
         )
     return Reward(reward.text, values / np.maximum(trials, 1), (0.0, 1.0))
-
-
-def warn_of_summaries(table: Table, reward: Reward, counts: Floats, name: str) -> None:
-    """Unlike averages, a table of frequencies has a few values that the actions share, or a tail of rare ones."""
-    values = np.unique(reward.values)
-    many = values.size > min(0.6 * counts.size, _MOST_LEVELS)
-    if many and np.quantile(counts, 0.1) >= _LARGE_COUNT and not np.isin(values, (0, 1)).all():
-        table.warn(
-            f"--count says that all {name} of a row had exactly its {reward.text}, but these look like averages or "
-            "totals, and the intervals are then far too narrow. For successes give --trials instead. For averages "
-            "leave out --count, so that each row is one draw"
-        )

@@ -10,8 +10,24 @@ TRUTHS = dict.fromkeys(("true", "yes", "y", "t", "wahr", "vrai", "verdadero", "j
 TRUTHS |= dict.fromkeys(("false", "no", "n", "f", "falsch", "faux", "falso", "nein", "non"), 0.0)
 DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 
+# What A/B testing tools write for a user who saw several variants, or none.
+UNASSIGNED = ("$multiple", "$multiple_variants", "__multiple__", "(not set)")
+_NOT_YET = ("pending", "awaiting", "awaited", "tbd", "in progress", "in_progress", "not yet", "not yet known")
+_NOT_KNOWN = (
+    "na",
+    "n/a",
+    "nan",
+    "<na>",
+    "null",
+    "missing",
+    "unknown",
+    "undefined",
+    "not available",
+    "not recorded",
+)
+_WORDS = "|".join(re.escape(word).replace("\\ ", " ") for word in (*UNASSIGNED, *_NOT_YET, *_NOT_KNOWN))
 # Beside the words: Stata's and SAS's .a to .z, a database's \N, and a spreadsheet's errors.
-MISSING_PATTERN = r"(?:|n/?a|nan|<na>|null|missing|[-?]|\.[a-z_]?|\\n|#n/a|#[a-z/0]+[!?])"
+MISSING_PATTERN = rf"(?:|{_WORDS}|lost to follow[- ]?up|[-?]|\.[a-z_]?|\\n|#n/a|#[a-z/0]+[!?])"
 _MISSING = re.compile(MISSING_PATTERN)
 # A label such as "#sale!" has an error's form too, so here they are named: in English, German, Spanish and Dutch.
 _ERROR = re.compile(r"\\n|#n/?[abdv]|#name\?|#(?:null|div/0|value|ref|num|spill|calc|error|wert|bezug|zahl)!")

@@ -63,8 +63,9 @@ def check_rare_actions(
     uncommon = counts * _USUAL <= typical
     worded = [repr(labels[code]) for code in np.flatnonzero(uncommon) if totals.hints_at_total(labels[code])]
     if worded:
-        table.warn(
-            f"{action} has values that may mark rows of totals, and not actions: {checks.some(worded, 3)}"
+        table.doubt(
+            f"{action} has values that may mark rows of totals, and not actions: {checks.some(worded, 3)}. Delete "
+            "such rows"
         )
     rare = uncommon & (counts <= _RARE)
     usual = ~rare[actions]

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -56,6 +57,25 @@ class Format:
             raise InputError(f"decimal must be '.' or ',', not {checks.brief(self.decimal)}")
 
 
+class OwnLog(NamedTuple):
+    """What is known of a table that comes from a journal or a saved log, beyond its columns.
+
+    Attributes:
+        may_be_pending: Whether a missing outcome is one that has not come yet.
+        reward: The column that holds the reward of the agent's own task.
+        reward_range: The least and greatest value that the first task allows that reward, if it is known.
+        actions: The label of each action, in the order of the columns `probability_0` and so on, if it has labels.
+        last_time: When a journal was last written to, in Unix seconds.
+    """
+
+    is_journal: bool = False
+    may_be_pending: bool = False
+    reward: str = "reward"
+    reward_range: tuple[float, float] | None = None
+    actions: tuple[str, ...] = ()
+    last_time: float = 0.0
+
+
 @dataclass(frozen=True)
 class Table:
     """The cells of a text file are still text.
@@ -63,9 +83,12 @@ class Table:
     Attributes:
         places: Each row's place in the source, counted in `unit`s.
         delimiter: Of a text file; otherwise empty.
-        warnings: What reading it has given cause for, so far. A table made by `take` shares the list.
+        warnings: Notes on how it has been read so far. A table made by `take` shares the list.
+        doubts: Likewise, each sign that some label does not mean what it was taken to mean, with the way to mend it.
         codes_met: Likewise, those of the format's missing codes that some cell has had.
         value_labels: By a column's title, the words that its numbers stand for.
+        date_formats: By a column's title, the format that its dates had in all the rows. A few may be ambiguous.
+        own: What else is known of it, if seqtask wrote it.
     """
 
     name: str
@@ -78,6 +101,9 @@ class Table:
     warnings: list[str] = dataclasses.field(default_factory=list)
     codes_met: set[str] = dataclasses.field(default_factory=set)
     value_labels: dict[str, dict[float, str]] = dataclasses.field(default_factory=dict)
+    doubts: list[str] = dataclasses.field(default_factory=list)
+    date_formats: dict[str, str] = dataclasses.field(default_factory=dict)
+    own: OwnLog | None = None
 
     def __len__(self) -> int:
         return len(self.places)
@@ -86,15 +112,23 @@ class Table:
         if text not in self.warnings:
             self.warnings.append(text)
 
+    def doubt(self, text: str) -> None:
+        """Note a sign that a label is misread. The labels of seqtask's own logs are never in doubt."""
+        if text not in self.doubts and self.own is None:
+            self.doubts.append(text)
+
     def said(self) -> list[str]:
-        """The warnings, once all the columns have been read."""
+        """The warnings and the doubts, once all the columns have been read."""
         unmet = sorted(set(self.form.missing) - self.codes_met)
         return [
             *self.warnings,
+            *self.doubts,
             *(f"the missing code {code!r} is in none of the columns that were used" for code in unmet),
         ]
 
     def where(self, row: int) -> str:
+        if self.unit == "decision":
+            return f"{self.name}, decision {self.places[row]}"
         if self.unit in ("index", "row"):
             return f"{self.name}, row {self.places[row]}"
         return f"{self.name}, {self.unit} {self.places[row]} (data row {row + 1})"

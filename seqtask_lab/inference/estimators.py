@@ -44,22 +44,15 @@ def estimate(data: Dataset, policy: Floats, weights: Floats | None) -> Estimates
     )
 
 
-def overlap_warnings(data: Dataset, weights: Floats, effective: float) -> list[str]:
+def overlap_notes(data: Dataset, weights: Floats | None, effective: float | None) -> list[str]:
+    """A note if a few rows carry most of the weight. The interval allows for that, and the point estimates do not."""
+    if weights is None or effective is None:
+        return []
     if effective >= max(_LOW_OVERLAP * data.size, min(_FEW_EFFECTIVE, data.size / 4)):
         return []
     return [
         f"poor overlap: the effective sample size is {effective:,.1f} of {data.size:,} rows, and the largest "
-        f"weight is {weights.max():,.0f}, so IPW, SNIPW and DR are unreliable"
-    ]
-
-
-def scale_warnings(data: Dataset, weights: Floats) -> list[str]:
-    mean = data.mean(weights)
-    if abs(mean - 1) <= max(4 * np.sqrt(variance_of_mean(data, weights)), 0.05):
-        return []
-    return [
-        f"the weights average {mean:.3g} and not 1: either the log could not always take these "
-        "actions, or the column is not the propensity of the action taken (see --treatment-probability)"
+        f"weight is {weights.max():,.0f}, so rely on the interval, and not on IPW, SNIPW or DR"
     ]
 
 

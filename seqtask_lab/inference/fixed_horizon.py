@@ -11,9 +11,9 @@ from scipy import special
 
 from seqtask_envs.model.dataset import Dataset
 from seqtask_envs.support.arrays import Floats, ratio
+from seqtask_lab.data.rewards import Bounds
 from seqtask_lab.inference.cell_models import Predictions
-from seqtask_lab.inference.estimators import cluster_moments, variance_of_mean
-from seqtask_lab.inference.intervals import Bounds
+from seqtask_lab.inference.estimators import variance_of_mean
 
 
 class Terms(NamedTuple):
@@ -39,36 +39,31 @@ def doubly_robust(data: Dataset, own: Floats, predictions: Predictions, less_log
         scores -= data.rewards
         weights -= 1
     coefficients = weights / data.size
-    degrees = ratio(
-        np.array(data.total(coefficients**2) ** 2), np.array(cluster_moments(data, coefficients**2)[1]), 0.0
-    )
-    return Terms(
-        data.mean(scores), variance_of_mean(data, scores), float(degrees) - 1, coefficients, residuals
-    )
+    if data.people is not None:
+        return Terms(data.mean(scores), *_by_person(data, scores, coefficients), coefficients, residuals)
+    degrees = data.total(coefficients**2) ** 2 / (data.total(coefficients**4) or 1.0) - 1
+    return Terms(data.mean(scores), variance_of_mean(data, scores), degrees, coefficients, residuals)
 
 
-def root_weighted(data: Dataset, contrast: Floats) -> Terms | None:
-    """Each cell's mean, weighted by 1 / √propensity (Zhang, Janson and Murphy, 2021). None if a cell is too thin.
+def _by_person(data: Dataset, scores: Floats, coefficients: Floats) -> tuple[float, float]:
+    """The variance of the mean score and its degrees of freedom, where each person is one draw.
 
-    The weights give every round the same conditional variance. Their small bias adds up over the cells.
+    A person with much of an action's weight pulls the estimate towards their own rewards, and so hides their
+    deviation. Each deviation is therefore divided by 1 − that share, as the jackknife does (MacKinnon, Nielsen and
+    Webb, 2023).
     """
-    assert data.propensities is not None
-    counts = data.sums()
-    used = contrast != 0
-    if (counts[used] < 2).any():
-        return None
-    weights = data.propensities**-0.5
-    masses = data.sums(weights)
-    shares = counts.sum(axis=1) / data.size
-    by_context = (contrast * ratio(data.sums(weights * data.rewards), masses, 0.0)).sum(axis=1)
-    estimate = float(shares @ by_context)
-    residuals = data.rewards - ratio(data.sums(data.rewards), counts, 0.0).ravel()[data.cells]
-    coefficients = weights * ratio(shares[:, None] * contrast, masses, 0.0).ravel()[data.cells]
-    squares = data.sums(coefficients**2)[used]
-    spreads = data.sums(residuals**2)[used] / (counts[used] - 1)
-    variance = squares @ spreads + shares @ (by_context - estimate) ** 2 / data.size
-    degrees = squares.sum() ** 2 / (squares**2 / (counts[used] - 1)).sum()
-    return Terms(estimate, float(variance), float(degrees), coefficients, residuals)
+    assert data.people is not None
+    counts = 1.0 if data.counts is None else data.counts
+    deviations = np.bincount(data.people, counts * (scores - data.mean(scores)) / data.size)
+    masses = np.array(
+        [np.bincount(data.people, counts * np.maximum(sign * coefficients, 0)) for sign in (1, -1)]
+    )
+    leverages = ratio(masses.astype(np.float64), masses.sum(axis=1, keepdims=True, dtype=float), 0.0).max(
+        axis=0
+    )
+    squares = np.bincount(data.people, counts * coefficients**2)
+    variance = ((deviations / np.maximum(1 - leverages, 0.03)) ** 2).sum()
+    return float(variance), float(squares.sum() ** 2 / (squares @ squares or 1.0) - 1)
 
 
 def guarded_interval(data: Dataset, terms: Terms, delta: float) -> Bounds | None:
@@ -104,18 +99,11 @@ def clipped(interval: Bounds, possible: Bounds | None) -> Bounds:
     return low, high
 
 
-def few_degrees_warnings(terms: Terms) -> list[str]:
-    if terms.degrees >= 10:
-        return []
-    return [
-        f"the estimate rests on about {terms.degrees + 1:.0f} rows or people, which is few for a large-sample interval"
-    ]
-
-
 def assumptions(data: Dataset) -> list[str]:
     units = "Rows" if data.people is None else "People"
     return [
         "The number of rows did not depend on the results, and the policies were fixed without looking at them.",
-        f"{units} are independent draws from one population, with no drift, and the probabilities are right.",
+        f"{units} are independent, and the probabilities are right. If rewards drifted, the answer is their average "
+        "over the log's time.",
         "The interval is a large-sample one.",
     ]

@@ -1,46 +1,53 @@
 """Intervals that hold at any stopping time, and what each assumes."""
 
 import numpy as np
+from scipy import special
 
 from seqtask_envs.model.dataset import Dataset
 from seqtask_envs.support import checks
-from seqtask_envs.support.arrays import Floats
+from seqtask_envs.support.arrays import Floats, ratio
 from seqtask_envs.support.checks import InputError
 from seqtask_lab.data.labelled import LabelledLog
-from seqtask_lab.data.rewards import Reward
-from seqtask_lab.inference import betting
+from seqtask_lab.data.rewards import Bounds
+from seqtask_lab.inference import betting, diagnostics
+from seqtask_lab.inference.design import Collection
 
-Bounds = tuple[float, float]
-
-_EXACT = (
-    "The propensities are exact, and each row's context and outcomes are an independent draw from one law: no "
-    "drift and no repeated measures on one person."
-)
-NO_CARRY_OVER = (
-    "There is no carry-over between rows: an outcome comes from its own row's action alone. If rows are periods whose "
-    "outcomes arrive later, use seqtask lags."
-)
+NO_CARRY_OVER = "Each outcome comes from its own row's action alone. If rows are periods, use seqtask lags."
+_EXACT = "The rows are independent, with no repeated measures on one person, and the propensities are right."
 _ALL_AT_ONCE = (
-    "The value is for the log's own mix of contexts.",
-    "The interval holds for all policies at once, so also for one learnt on these rows.",
+    "The value is for the log's own mix of contexts. The interval holds for all policies at once, so also for one "
+    "learnt on these rows."
 )
 
 
-def assumptions(method: str, bounds: Bounds, log: LabelledLog) -> list[str]:
-    stated = [f"Rewards lie in [{bounds[0]:g}, {bounds[1]:g}].", *log.assumptions, NO_CARRY_OVER]
+def method_by_cell(collection: Collection) -> str:
+    return "weighted_cells" if collection.needs_weights else "cells"
+
+
+def assumptions(method: str, log: LabelledLog, collection: Collection) -> list[str]:
+    """What an interval by this method rests on, in sentences."""
+    bounds = log.rewards[0].bounds
+    stated = (
+        [NO_CARRY_OVER]
+        if bounds is None
+        else [f"Rewards lie in [{bounds[0]:g}, {bounds[1]:g}].", NO_CARRY_OVER]
+    )
     if method == "weighted":
-        fixed = "The policy was fixed without looking at these rows. If it was learnt on them, use --method cells."
-        return [*stated, _EXACT, fixed]
+        return [*stated, _EXACT, "The policy was fixed without looking at these rows."]
     if method == "weighted_cells":
-        return [*stated, _EXACT, *_ALL_AT_ONCE]
+        return [*stated, _EXACT, _ALL_AT_ONCE]
     given = "the given context columns"
     if log.binned:
         given += f" (of {' and '.join(log.binned)}, only from the bin and not the value within it)"
-    independent = (
-        "Each context and action's rewards are independent draws from one law: no drift, no repeated measures on "
-        f"one person, and actions chosen only from {given} and from earlier rows."
-    )
-    return [*stated, independent, *_ALL_AT_ONCE]
+    design = f"Actions were chosen only from {given}, from earlier rows and by chance."
+    if collection is not Collection.PLAIN or log.propensities is None:
+        design += " Rewards did not drift, or the interval may not hold at every stopping time."
+    return [
+        *stated,
+        "The rows are independent, with no repeated measures on one person.",
+        design,
+        _ALL_AT_ONCE,
+    ]
 
 
 def error_rate(confidence: float) -> float:
@@ -52,44 +59,25 @@ def error_rate(confidence: float) -> float:
     return 1 - level
 
 
-def reward_bounds(reward: Reward, given: Bounds | None) -> tuple[Bounds, list[str]]:
-    """The range that intervals rest on: the given one, the expression's, or with a warning one from the rows."""
-    least = float(reward.values.min())
-    most = float(reward.values.max())
-    if given is not None:
-        ends = checks.table("reward_range", given, "low, high")
-        if ends.size != 2 or ends[0] >= ends[1]:
-            raise InputError(f"reward_range must be a low and a higher value, not {checks.brief(given)}")
-        if least < ends[0] or most > ends[1]:
-            raise InputError(
-                f"reward_range: the rewards run from {least:g} to {most:g}, outside {checks.brief(given)}"
-            )
-        return (float(ends[0]), float(ends[1])), []
-    if reward.bounds is not None and reward.bounds[0] < reward.bounds[1]:
-        return reward.bounds, []
-    if 0 <= least <= most <= 1:
-        bounds = 0.0, 1.0
-    elif least == most:
-        bounds = min(least, 0.0), max(most, 0.0)
-    else:
-        bounds = least, most
-    return bounds, [
-        f"the reward's range is taken to be [{bounds[0]:g}, {bounds[1]:g}], from the rows; if it can lie outside, the "
-        "intervals are too narrow, so give --reward-range"
-    ]
+def cell_intervals(
+    data: Dataset, bounds: Bounds, delta: float, weighted: bool, allows_drift: bool = False
+) -> tuple[Floats, Floats]:
+    """The lower and upper ends, `[context][action]`. They hold all at once; a cell without rows gets the whole range.
 
-
-def cell_intervals(data: Dataset, bounds: Bounds, delta: float, weighted: bool) -> tuple[Floats, Floats]:
-    """`[context][action]`. They hold all at once; a cell without rows gets the whole range.
-
-    If `weighted`, each rests on all the rows of its context and their propensities, and so survives confounding.
+    Args:
+        weighted: Each rests on all the rows of its context and their propensities, and so survives confounding.
+        allows_drift: Each interval of plain means is widened to take in the weighted mean's large-sample one.
     """
     contexts, actions = data.shape
     if not weighted or data.propensities is None:
         low, high = betting.mean_intervals(
             data.cells, data.rewards, contexts * actions, bounds, delta, alike=data.counts
         )
-        return low.reshape(data.shape), high.reshape(data.shape)
+        low, high = low.reshape(data.shape), high.reshape(data.shape)
+        if allows_drift:
+            least, most = np.clip(_around_weighted_means(data, delta), *bounds)
+            low, high = np.fmin(low, least), np.fmax(high, most)
+        return low, high
     low, high = betting.mean_intervals(
         data.cells,
         data.rewards,
@@ -106,6 +94,22 @@ def cell_intervals(data: Dataset, bounds: Bounds, delta: float, weighted: bool) 
     )
 
 
+def _around_weighted_means(data: Dataset, delta: float) -> tuple[Floats, Floats]:
+    """Normal intervals around each cell's mean as weighted by 1 / propensity; NaN for a cell without rows.
+
+    If rewards drift while the probabilities change, an action's plain mean leans to the time when it was favoured,
+    by too little for a test to see and by enough to mislead. The weighted mean counts all times alike.
+    """
+    assert data.propensities is not None
+    weights = 1 / data.propensities
+    masses = data.sums(weights)
+    means = ratio(data.sums(weights * data.rewards), masses, np.nan)
+    spreads = ratio(data.sums(diagnostics.centred(data, data.rewards) ** 2), data.sums(), 0.0)
+    errors = np.sqrt(spreads * ratio(data.sums(weights**2), masses**2, 0.0))
+    reach = -special.ndtri(delta / (2 * masses.size)) * errors
+    return means - reach, means + reach
+
+
 def policy_interval(data: Dataset, policy: Floats, ends: tuple[Floats, Floats], bounds: Bounds) -> Bounds:
     """For `policy[context][action]` on the log's own mix of contexts, from the cells' intervals."""
     shares = policy * data.sums().sum(axis=1, keepdims=True) / data.size
@@ -120,8 +124,9 @@ def difference_interval(data: Dataset, difference: Floats, ends: tuple[Floats, F
 
 
 def weighted_interval(data: Dataset, weights: Floats, bounds: Bounds, delta: float) -> Bounds:
-    """For the policy whose probability of each logged action, over its propensity, is `weights`. The ends may cross."""
+    """For the policy whose probability of each logged action, over its propensity, is `weights`."""
     low, high = betting.mean_intervals(
         np.zeros(len(data), np.int64), data.rewards, 1, bounds, delta, weights, alike=data.counts
     )
-    return float(low[0]), float(high[0])
+    # The ends cross only if no value fits the weights, which then say nothing.
+    return bounds if low[0] > high[0] + 1e-9 * (bounds[1] - bounds[0]) else (float(low[0]), float(high[0]))

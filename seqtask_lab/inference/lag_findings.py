@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from seqtask_lab.inference.findings import Findings
 from seqtask_lab.support import pages
 from seqtask_lab.support.wording import compared, number, percent, span
 
@@ -27,30 +28,25 @@ class Effect:
     band: list[tuple[float, float]]
 
 
-@dataclass(frozen=True)
-class Lags(pages.Displayed):
+@dataclass(frozen=True, kw_only=True)
+class Lags(Findings):
     """What `lags` returns.
 
     Attributes:
-        effects: One for each action but the baseline.
+        effects: One for each action but the baseline; none if the log has no design.
         draws: How many times an action was drawn at random.
         block_length: The periods for which to hold each draw in the next experiment.
     """
 
     effects: list[Effect]
     baseline: str
-    reward: str
     max_lag: int
     periods: int
     draws: int
     block_length: int
     confidence: float
-    advice: list[str]
-    assumptions: list[str]
-    warnings: list[str]
 
-    def figure(self, ax: "Axes | None" = None) -> "Figure":
-        """The delay curves with their bands, as a Matplotlib figure."""
+    def _draw(self, ax: "Axes | None") -> "Figure":
         from seqtask_lab.support import plotting
 
         figure, axes = plotting.grid(1, 1, ax)
@@ -68,26 +64,24 @@ class Lags(pages.Displayed):
         note = f"Bands are {100 * self.confidence:g}% intervals at each lag."
         return plotting.finish(figure, f"What one period brings beyond one of {self.baseline}", note, ax)
 
-    def _page(self) -> pages.Page:
-        lines = []
-        for effect in self.effects:
-            verb = compared(
-                effect.interval, "brings more", "brings less", "is not shown to bring more or less"
-            )
-            lines.append(f"One period of {effect.action} {verb} {self.reward} than one of {self.baseline}.")
+    def _clause(self, effect: Effect) -> str:
+        verb = compared(effect.interval, "brings more", "brings less", "is not shown to bring more or less")
+        return (
+            f"{effect.action} {verb} {self.reward} than one of {self.baseline} (the difference is "
+            f"{number(effect.total)}, and plausibly {span(effect.interval)})"
+        )
+
+    def _verdict(self) -> pages.Page:
         return pages.Page(
             title=f"The effect on {self.reward} over time",
-            answer=" ".join(lines),
+            answer=f"One period of {'; one of '.join(map(self._clause, self.effects))}.",
             details=[
                 f"These are the totals within {self.max_lag:,} periods of the action, from {self.periods:,} periods "
-                f"and {self.draws:,} random draws."
+                f"and {self.draws:,} random draws. “Plausibly” means a {percent(self.confidence)} confidence interval."
             ],
             figure=self.figure,
             table=[
                 ["Action", f"Extra {self.reward}", f"{percent(self.confidence)} interval"],
                 *([effect.action, number(effect.total), span(effect.interval)] for effect in self.effects),
             ],
-            advice=self.advice,
-            warnings=self.warnings,
-            assumptions=self.assumptions,
         )

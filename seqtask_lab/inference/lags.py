@@ -1,18 +1,20 @@
 """Each action's total effect and its delay, from a log of totals."""
 
-import math
 from typing import Unpack
 
 import numpy as np
 
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats, ratio
-from seqtask_envs.support.checks import InputError
-from seqtask_lab.data.reading import LogSource, Reading
+from seqtask_lab.data.keywords import Reading
+from seqtask_lab.data.reading import LogSource
 from seqtask_lab.data.series import Periods, read_periods
 from seqtask_lab.inference import diagnostics, intervals
+from seqtask_lab.inference.findings import shared_fields
 from seqtask_lab.inference.lag_effects import LagModel, Series
 from seqtask_lab.inference.lag_findings import Effect, Lags
+from seqtask_lab.inference.log_checks.case import Case
+from seqtask_lab.inference.log_checks.catalogue import check_names, verify
 from seqtask_lab.support import files, pages
 
 MAX_UNKNOWNS = 2000
@@ -20,13 +22,10 @@ MAX_ENTRIES = 50_000_000
 
 _BLOCKS_FOR_EACH_ACTION = 20
 _RISING = 2.0  # standard errors
-_SUSPICIOUS = 3.3
-_IMPOSSIBLE = 5.0
-_RAMP = 1.64  # a low bar, since blocks are few and even a chance trend in them misleads
 _STATED = "The actions were drawn at random with the stated probabilities. The baseline may drift in any way."
-_CONSTANT = (
-    "The actions were drawn at random, with the same probabilities from first to last: there was no ramp-up. Only "
-    "then may the baseline drift."
+_ESTIMATED = (
+    "The actions were drawn at random, with probabilities that changed slowly or not at all. They are estimated from "
+    "the neighbouring draws."
 )
 
 
@@ -34,8 +33,8 @@ def lags(
     log: LogSource,
     *,
     period: str,
-    action: str,
-    reward: str,
+    action: str | None = None,
+    reward: str | None = None,
     max_lag: int,
     baseline: str,
     block: str | None = None,
@@ -63,6 +62,7 @@ def lags(
     """
     delta = intervals.error_rate(confidence)
     max_lag = checks.integer("max_lag", max_lag, 0, MAX_UNKNOWNS)
+    check_names(reading)
     pages.check_path(report, log)
     periods = read_periods(log, period, action, reward, baseline, block, reading)
     labels = periods.log.action_labels
@@ -70,42 +70,51 @@ def lags(
     unknowns = (len(labels) - 1) * (max_lag + 1)
     checks.size("other actions × lags", unknowns, MAX_UNKNOWNS)
     checks.size("periods × other actions × lags", count * unknowns, MAX_ENTRIES)
-    warnings = [*_randomness_warnings(periods), *_ramp_warnings(periods)]
-    series = _series(periods)
-    model = LagModel(series, max_lag)
-    curves, errors = model.curves()
-    reach = model.quantile(delta) * errors
-    others = [text for place, text in enumerate(labels) if place != periods.baseline]
-    effects = []
-    for text, curve, low, high in zip(others, curves, curves - reach, curves + reach, strict=True):
-        band = list(zip(low.tolist(), high.tolist(), strict=True))
-        effects.append(Effect(text, float(curve[-1]), band[-1], curve.tolist(), band))
-    if model.degrees < 10:
-        warnings.append(f"there are only {series.draws:,} draws, so the intervals are rough")
+    assumed = verify(Case(periods.log, periods=periods))
+    effects: list[Effect] = []
+    notes: list[str] = []
+    draws = 0
+    if periods.log.has_design:
+        series = _series(periods)
+        model = LagModel(series, max_lag)
+        others = [text for place, text in enumerate(labels) if place != periods.baseline]
+        effects, notes, draws = (
+            _effects(model, others, delta),
+            _rising_notes(model, others, max_lag),
+            series.draws,
+        )
     length, advice = _block_advice(count, len(labels), max_lag)
+    assumptions = [
+        *assumed,
+        f"Only what arrives within {max_lag:,} periods of an action is measured. No log can bound what comes later, so "
+        "the full effect may be larger or smaller.",
+        _STATED if periods.log.shares is None else _ESTIMATED,
+        "The effects of different periods add up, and do not change over time.",
+        "The length of the log and the maximum lag did not depend on the results. The intervals are large-sample.",
+    ]
     found = Lags(
+        **shared_fields(periods.log, assumptions, advice, notes, in_totals=True),
         effects=effects,
         baseline=labels[periods.baseline],
-        reward=reward,
         max_lag=max_lag,
         periods=count,
-        draws=series.draws,
+        draws=draws,
         block_length=length,
         confidence=confidence,
-        advice=advice,
-        assumptions=[
-            f"Only what arrives within {max_lag:,} periods of an action is measured. No log can bound what comes "
-            "later, so the full effect may be larger or smaller.",
-            _STATED if periods.log.shares is None else _CONSTANT,
-            "The effects of different periods add up, and do not change over time.",
-            "The length of the log and the maximum lag did not depend on the results. The intervals are large-sample.",
-            *periods.log.assumptions,
-        ],
-        warnings=[*periods.log.warnings, *warnings, *_rising_warnings(model, others, max_lag)],
     )
     if report is not None:
         pages.save(found, report)
     return found
+
+
+def _effects(model: LagModel, labels: list[str], delta: float) -> list[Effect]:
+    curves, errors = model.curves()
+    reach = model.quantile(delta) * errors
+    effects = []
+    for text, curve, low, high in zip(labels, curves, curves - reach, curves + reach, strict=True):
+        band = list(zip(low.tolist(), high.tolist(), strict=True))
+        effects.append(Effect(text, float(curve[-1]), band[-1], curve.tolist(), band))
+    return effects
 
 
 def _series(periods: Periods) -> Series:
@@ -126,6 +135,7 @@ def _series(periods: Periods) -> Series:
         data.rewards,
         played[:, others],
         surprises[:, others],
+        log.shares is not None,
         periods.starts,
         int(draws.min()),
         random.size,
@@ -147,54 +157,8 @@ def _law(periods: Periods, played: Floats, own: Floats) -> Floats | None:
     return np.asarray(constant / constant.sum())
 
 
-def _randomness_warnings(periods: Periods) -> list[str]:
-    """[A = the last draw's action] / propensity has the mean 1, if each row was drawn as stated."""
-    log = periods.log
-    assert log.propensities is not None
-    rows = periods.order[periods.starts]
-    chances = log.propensities[rows][1:]
-    surplus = ((np.diff(log.actions[rows]) == 0) / chances - 1)[chances < 1]
-    score = surplus.sum() / (math.sqrt(surplus @ surplus) or 1.0)
-    if score > _IMPOSSIBLE:
-        raise InputError(
-            "the action repeats far more often than its probabilities allow. If one draw set the action of several "
-            "periods, name their column with --block"
-        )
-    if abs(score) <= _SUSPICIOUS:
-        return []
-    habit = "repeats" if score > 0 else "changes"
-    return [
-        f"the action {habit} more often than random draws would have it. If it followed a schedule, as alternating "
-        "weeks do, nothing was randomised, and a cycle or a drift can pass for an effect"
-    ]
-
-
-def _ramp_warnings(periods: Periods) -> list[str]:
-    """For probabilities that were taken from the rows: whether an action's share has a trend, and the totals too."""
-    if periods.log.shares is None:
-        return []
-    data = periods.log.by_row().take(periods.order)
-    actions = data.actions[periods.starts]
-    totals = np.add.reduceat(data.rewards, periods.starts) / np.diff(periods.starts, append=len(data))
-    shares = np.eye(data.n_actions)[actions].T
-    rest = totals - ratio(shares @ totals, shares.sum(axis=1), 0.0)[actions]
-    if _trend(rest) <= _SUSPICIOUS or max(map(_trend, shares)) <= _RAMP:
-        return []
-    return [
-        "both the actions' shares and the totals have a trend. If the probabilities changed, as in a ramp-up, the "
-        "trend passes for an effect; give them with --propensity in place of --randomised"
-    ]
-
-
-def _trend(values: Floats) -> float:
-    """The size of their correlation with time, in standard errors."""
-    if np.ptp(values) == 0:
-        return 0.0
-    return float(abs(np.corrcoef(np.arange(values.size), values)[0, 1]) * math.sqrt(values.size))
-
-
-def _rising_warnings(model: LagModel, labels: list[str], max_lag: int) -> list[str]:
-    """Whether much of the curve's movement comes in its last third."""
+def _rising_notes(model: LagModel, labels: list[str], max_lag: int) -> list[str]:
+    """A note for each curve of which much of the movement comes in the last third."""
     first = max_lag - max_lag // 3
     late, errors = (each[:, -1] for each in model.curves(first))
     totals = model.effects.sum(axis=1)

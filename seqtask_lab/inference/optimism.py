@@ -1,49 +1,117 @@
-"""Telling whether a policy was learnt on the very rows that it is evaluated on."""
+"""Telling whether a policy was learnt on the very rows that judge it, and how much that could flatter it.
+
+A policy that was fixed beforehand may do best in the rows too, so that alone is no fault. What matters is how many
+other policies could as well have come out on top: an interval that holds for all of those at once is fair either way.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from agents import DoublyRobustLearner, IPWLearner, PessimisticLearner
+from agents import DoublyRobustLearner
 from seqtask_envs.model.dataset import Dataset
 from seqtask_envs.model.task import Task
-from seqtask_envs.support.arrays import Floats, Ints, greedy, ratio
+from seqtask_envs.support.arrays import Bools, Floats, Ints, greedy, ratio
+from seqtask_lab.data.questions import Question, Rules
+from seqtask_lab.inference import diagnostics
+from seqtask_lab.inference.design import is_fixed
 from seqtask_lab.inference.halves import halves, in_fair_order
-from seqtask_lab.inference.intervals import Bounds
-from seqtask_lab.inference.thin_cells import too_few_rows, without_cells
+from seqtask_lab.inference.thin_cells import leads, scores_for_all, too_few_rows
+
+_CLEAR = 3.3  # standard errors by which an action must trail, to be no candidate
+_MANY_RULES = 8
 
 
-def looks_fitted(data: Dataset, policy: Floats, groups: Ints, bounds: Bounds, thorough: bool) -> bool:
-    """Whether the policy could have been learnt on these rows, by context or by the `groups` that it tells apart."""
-    firsts = np.unique(groups, return_index=True)[1]
-    if firsts.size < groups.size:
-        pooled = replace(data, n_contexts=firsts.size, contexts=groups[data.contexts])
-        if _is_best(pooled, policy[firsts], bounds, thorough):
-            return True
-    return _is_best(data, policy, bounds, thorough)
+class Selection(NamedTuple):
+    """How the policies of a question may have been chosen on its rows.
+
+    Attributes:
+        candidates: How many comparisons could as well have been chosen; 1 if there is no sign of a choice.
+        from_first_half: Whether a policy looks like a tree that was learnt on the first half of the rows.
+    """
+
+    candidates: float = 1.0
+    from_first_half: bool = False
+
+    @property
+    def flatters(self) -> bool:
+        return self.candidates > 1 or self.from_first_half
 
 
-def _is_best(data: Dataset, policy: Floats, bounds: Bounds, thorough: bool) -> bool:
-    """Whether in every context the policy favours what the plain means do; if `thorough`, what any learner does."""
+def selection_of(question: Question, data: Dataset) -> Selection:
+    """Look for signs that the policy, or a baseline that came as a table, was learnt on these rows."""
+    baseline = question.baseline
+    contenders = np.ones(data.n_actions, bool)
+    if (
+        baseline is not None
+        and baseline.is_typed
+        and not question.against_logged
+        and question.policy.is_typed
+    ):
+        contenders &= ~baseline.table.any(axis=0)
+    candidates = 1.0
+    from_first_half = False
+    for rules in [question.policy] if baseline is None or baseline.is_typed else [question.policy, baseline]:
+        own = _candidates(data, rules, contenders)
+        candidates *= own or 1.0
+        if own is None or question.log.binned:
+            from_first_half |= _looks_like_a_tree(data, rules.table, is_fixed(question.log, data))
+    # The better of two passes the upper end of a two-sided interval twice as often, and its lower end hardly ever.
+    return Selection(candidates if candidates > 2 else 1.0, from_first_half)
+
+
+def _pooled(data: Dataset, groups: Ints) -> Dataset:
+    return replace(data, n_contexts=int(groups.max()) + 1, contexts=groups[data.contexts])
+
+
+def _candidates(data: Dataset, rules: Rules, contenders: Bools) -> float | None:
+    """How many policies are about as good in the rows, if some learner would give this one; otherwise None."""
+    policy = rules.table
+    if (policy == policy[0]).all():
+        pooled = _pooled(data, np.zeros(data.n_contexts, np.int64))
+        scores = np.where(contenders, scores_for_all(data), -np.inf)
+        is_best = greedy(scores)[policy[0] > 0].all() or _is_best(pooled, policy[:1])
+        return _close_rivals(pooled, policy[:1], contenders) if is_best else None
+    for groups in (np.arange(data.n_contexts), rules.groups):
+        own = policy[np.unique(groups, return_index=True)[1]]
+        if _is_best(_pooled(data, groups), own):
+            return _close_rivals(_pooled(data, groups), own, contenders)
+    return None
+
+
+def _is_best(data: Dataset, policy: Floats) -> bool:
+    """Whether in every context the policy favours an action that one of `learn`'s learners would choose."""
     counts = data.sums()
     favoured = greedy(policy) > 0
     if favoured.all() or not ((counts > 0).sum(axis=1) > 1).any():
         return False
-    tasks = [Task(data.n_actions, data.n_contexts, reward_range=bounds)]
-    if (too_few := too_few_rows(counts)).any():  # `learn` leaves those out, and other tools may not
-        tasks.append(without_cells(tasks[0], too_few))
-    if any(greedy(ratio(data.sums(data.rewards), counts), task.allowed)[favoured].all() for task in tasks):
-        return True
-    kinds = (PessimisticLearner, IPWLearner, DoublyRobustLearner) if thorough else ()
-    learners = [kind(task) for kind in kinds for task in tasks if data.counts is None or kind.takes_counts]
-    return any(np.asarray(learner.solve(data, learner.task)[0])[favoured].all() for learner in learners)
+    means = ratio(data.sums(data.rewards), counts)
+    estimates = [means, means - np.ptp(data.rewards) / 2 / np.sqrt(np.maximum(counts, 1))]
+    if data.propensities is not None and diagnostics.propensities_vary(data):
+        estimates.append(ratio(data.sums(data.rewards / data.propensities), data.sums(1 / data.propensities)))
+    if data.propensities is not None and data.counts is None and favoured.sum() > _MANY_RULES:
+        task = Task(data.n_actions, data.n_contexts)
+        estimates.append(np.asarray(DoublyRobustLearner(task).solve(data, task)[1].estimates))
+    # `learn` leaves out the cells with too few rows, and other tools may not.
+    masks = ~too_few_rows(counts), np.ones(data.shape, bool)
+    return any(greedy(each, mask)[favoured].all() for each in estimates for mask in masks)
 
 
-def looks_like_a_tree(data: Dataset, policy: Floats, fixed: bool) -> bool:
-    """Whether each action did best where the policy plays it, in the half of the rows that a tree is learnt on."""
+def _close_rivals(data: Dataset, policy: Floats, contenders: Bools) -> float:
+    """The number of policies that in no context clearly trail this one."""
+    close = leads(data, policy.argmax(axis=1)) >= -_CLEAR
+    rivals = np.maximum(np.count_nonzero(close & contenders, axis=1), 1)
+    return float(np.exp(min(np.log(rivals).sum(), 500)).round())
+
+
+def _looks_like_a_tree(data: Dataset, policy: Floats, fixed: bool) -> bool:
+    """Whether each action did best where the policy plays it in the first half, and is not clearly best in all."""
     actions, places = np.unique(policy.argmax(axis=1), return_inverse=True)
     if actions.size < 2 or policy.max(axis=1).min() < 1:
         return False
-    pooled = replace(data, n_contexts=actions.size, contexts=places[data.contexts])
-    first = halves(in_fair_order(pooled, fixed))[0]
-    return _is_best(first, np.eye(data.n_actions)[actions], (0.0, 1.0), thorough=False)
+    pooled = _pooled(data, places)
+    own = np.eye(data.n_actions)[actions]
+    first, second = halves(in_fair_order(pooled, fixed))
+    is_clear = _close_rivals(pooled, own, np.ones(data.n_actions, bool)) == 1 and _is_best(pooled, own)
+    return min(len(first), len(second)) > 0 and _is_best(first, own) and not is_clear

@@ -2,16 +2,18 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Ints
 from seqtask_envs.support.checks import InputError
-from seqtask_lab.data.contexts import Names, names_of
+from seqtask_lab.data.contexts import Names, context_columns, names_of
+from seqtask_lab.data.keywords import Reading
 from seqtask_lab.data.labelled import LabelledLog
-from seqtask_lab.data.reading import LogSource, Reading, read_log
-from seqtask_lab.inference.design import examine
+from seqtask_lab.data.own_logs import own_contexts
+from seqtask_lab.data.reading import LogSource, action_and_reward, open_log, read_rows
 from seqtask_lab.planning.worlds import Pilot, Scenario
 
 MAX_PILOT_WORK = 100_000_000
@@ -23,34 +25,47 @@ _THIN = 10
 PolicyClasses = str | Sequence[Names] | None
 
 
+class PilotLog(NamedTuple):
+    """A pilot's rows, the group of each context under the present policy, and the futures to plan for."""
+
+    log: LabelledLog
+    groups: Ints
+    scenarios: list[Scenario]
+
+    def worlds(self, horizon: int, seed: int) -> Pilot:
+        """The worlds to simulate."""
+        _check_size(self.log, horizon, int(self.groups.max()) + 1)
+        return Pilot(self.log, self.groups, self.scenarios, seed)
+
+
 def read_pilot(
     source: LogSource,
     *,
-    action: str,
-    reward: str,
+    action: str | None,
+    reward: str | None,
     context: Names,
     next_reward: Names,
     next_context: PolicyClasses,
-    horizon: int,
-    seed: int,
     reading: Reading,
-) -> tuple[Pilot, list[str]]:
-    """The worlds, and the warnings that the log gives cause for."""
-    present = names_of("context", context)
-    later = names_of("next_reward", next_reward) or [reward]
-    given = [next_context] if isinstance(next_context, str) else next_context or [present]
+) -> PilotLog:
+    """Read the arguments of `plan`. A journal or a saved log supplies its action, reward and context."""
+    present = context_columns(context)
+    later = names_of("next_reward", next_reward)
+    given = [next_context] if isinstance(next_context, str) else next_context or []
     classes = [names_of("next_context", columns) for columns in given]
+    table = open_log(source, [action, *itertools.chain(present or (), *classes), reward, *later], reading)
+    action, reward = action_and_reward(table, action, reward, reading)
+    present = own_contexts(table, reading) if present is None else present
+    later, classes = later or [reward], classes or [present]
     checks.size("next rewards × next policy classes", len(later) * len(classes), MAX_SCENARIOS)
-    names = list(dict.fromkeys(itertools.chain(present, *classes)))
+    names = list(dict.fromkeys(itertools.chain(present, *classes, own_contexts(table, reading))))
     texts = list(dict.fromkeys([reward, *later]))
-    log = read_log(source, names, action, texts, reading)
-    groups = _groups(log, present)
-    _check_size(log, horizon, int(groups.max()) + 1)
+    log = read_rows(table, names, action, texts, reading)
     scenarios = [
         Scenario(f"{text} by {', '.join(columns) or 'no context'}", texts.index(text), _groups(log, columns))
         for text, columns in itertools.product(later, classes)
     ]
-    return Pilot(log, groups, scenarios, seed), _warnings(log)
+    return PilotLog(log, _groups(log, present), scenarios)
 
 
 def _check_size(log: LabelledLog, horizon: int, n_groups: int) -> None:
@@ -67,28 +82,24 @@ def _check_size(log: LabelledLog, horizon: int, n_groups: int) -> None:
         )
 
 
-def _warnings(log: LabelledLog) -> list[str]:
-    warnings = list(log.warnings)
-    for place, reward in enumerate(log.rewards):
-        collection = examine(log, log.dataset(place), reward.text)
-        warnings += collection.warnings
-        if log.binned and log.propensities is None:
-            warnings += collection.plain_warnings
+def pilot_notes(log: LabelledLog) -> list[str]:
+    """Notes on how a plan uses this pilot."""
+    notes = []
     thin = log.dataset().sums() < _THIN
     if thin.any():
-        warnings.append(f"the pilot has fewer than {_THIN} rows for {log.describe_cells(thin)}")
+        notes.append(f"the pilot has fewer than {_THIN} rows for {log.describe_cells(thin)}")
     if log.people is not None:
-        warnings.append(
-            "the pilot's uncertainty allows for its people, but the next trial's rounds are taken as independent"
+        notes.append(
+            "the pilot's uncertainty allows for its people, but the next trial's rounds are independent"
         )
     now = log.rewards[0]
     for later in log.rewards[1:]:
         if not now.bounds == later.bounds == (0, 1):  # two shares are in the same units
-            warnings.append(
+            notes.append(
                 f"regret in {now.text} and regret in {later.text} are added as they are, so one unit of each counts "
                 "the same, and other units would give another plan; multiply the next reward by what a unit is worth"
             )
-    return list(dict.fromkeys(warnings))
+    return notes
 
 
 def _groups(log: LabelledLog, columns: list[str]) -> Ints:

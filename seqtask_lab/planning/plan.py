@@ -1,11 +1,12 @@
 """A plan, and how it reads."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from seqtask_lab.inference.findings import Findings
 from seqtask_lab.support import pages
 from seqtask_lab.support.wording import number, percent
 
@@ -14,9 +15,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@dataclass(frozen=True)
-class Plan(pages.Displayed):
+@dataclass(frozen=True, kw_only=True)
+class Plan(Findings):
     """Two ways to explore on top of the `algorithm`; use either. An objective is CR + T' · SR, in units of reward.
+
+    A pilot with no design gives no plan: `alpha`, `min_pulls` and `worth_exploring` are None, and the figures NaN.
 
     Attributes:
         alpha: The share of rounds to play uniformly.
@@ -34,54 +37,53 @@ class Plan(pages.Displayed):
         worth_exploring: Whether some `alpha` beats none by more than the simulation's noise. If not, `alpha` is 0.
     """
 
-    alpha: float
-    objective: float
-    objective_se: float
-    min_pulls: int
-    floor_objective: float
-    paper_alpha: float
-    paper_objective: float
-    ucb_objective: float
-    price_now: float
-    gain_later: float
-    sigma: float
-    frontier: pd.DataFrame
-    assumptions: list[str]
-    warnings: list[str]
+    alpha: float | None = None
+    objective: float = math.nan
+    objective_se: float = math.nan
+    min_pulls: int | None = None
+    floor_objective: float = math.nan
+    paper_alpha: float = math.nan
+    paper_objective: float = math.nan
+    ucb_objective: float = math.nan
+    price_now: float = math.nan
+    gain_later: float = math.nan
+    sigma: float = math.nan
+    frontier: pd.DataFrame = field(default_factory=pd.DataFrame)
     algorithm: str = "ucb"
     floor: float | None = None
     chance_best: float = math.nan
     ucb_chance_best: float = math.nan
-    worth_exploring: bool = True
+    worth_exploring: bool | None = None
     horizon: int = 0
     deploy_horizon: int = 0
 
     def in_words(self) -> str:
-        """The recommendation."""
-        chance = f"the best action with a chance of {self.chance_best:.1%}"
-        if not self.worth_exploring:
-            return (
-                "Add no exploration: no amount beats none by more than the simulation's noise. The next policy takes "
-                f"{chance}."
-            )
-        advice = f"Choose the action at random in {percent(self.alpha)} of the rounds."
-        if self.floor is not None:
-            advice = f"Give every action a probability of at least {percent(self.floor)}."
-        price = f"about {number(self.price_now)}" if self.price_now > 0 else "nothing measurable"
-        return (
-            f"{advice} That costs {price} now and saves about {number(self.gain_later)} later. The next policy then "
-            f"takes {chance}, against {self.ucb_chance_best:.1%} without."
-        )
+        """The recommendation, and what it does for the next policy."""
+        return self.answer if self.alpha is None else f"{self.answer} {self._chances()}"
 
-    def figure(self, ax: "Axes | None" = None) -> "Figure":
-        """The frontier, as a Matplotlib figure. Your own `ax` gets the reward lost in all."""
+    def _recommendation(self) -> str:
+        if not self.alpha:
+            return "Add no exploration: no amount beats none by more than the simulation's noise."
+        advice = f"Choose the action at random in {percent(self.alpha)} of the rounds"
+        if self.floor is not None:
+            advice = f"Give every action a probability of at least {percent(self.floor)}"
+        price = f"about {number(self.price_now)}" if self.price_now > 0 else "nothing measurable"
+        return f"{advice}, which costs {price} in {self.reward} now and saves about {number(self.gain_later)} later."
+
+    def _chances(self) -> str:
+        without = f", against {self.ucb_chance_best:.1%} without" if self.worth_exploring else ""
+        return f"The next policy then takes the best action with a chance of {self.chance_best:.1%}{without}."
+
+    def _draw(self, ax: "Axes | None") -> "Figure":
         from seqtask_lab.planning.figure import frontier_figure
 
+        assert self.alpha is not None
+        assert self.min_pulls is not None
         return frontier_figure(
             self.frontier, self.alpha, self.min_pulls, self.paper_alpha, self.floor is not None, ax
         )
 
-    def _page(self) -> pages.Page:
+    def _verdict(self) -> pages.Page:
         choices = {
             "No added exploration": self.ucb_objective,
         }
@@ -91,17 +93,16 @@ class Plan(pages.Displayed):
             choices[f"At least {self.min_pulls:,} rounds of each action"] = self.floor_objective
         return pages.Page(
             title="How much to explore",
-            answer=self.in_words(),
+            answer=self._recommendation(),
             details=[
+                self._chances(),
                 f"The trial has {self.horizon:,} rounds, and its lessons then serve {self.deploy_horizon:,} more. "
                 "The figures are simulated. They count the reward that is lost by not knowing the best action from the "
-                "start."
+                "start.",
             ],
             figure=self.figure,
             table=[
                 ["Design", "Reward lost in all"],
                 *([name, number(lost)] for name, lost in choices.items()),
             ],
-            warnings=self.warnings,
-            assumptions=self.assumptions,
         )

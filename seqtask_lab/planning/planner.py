@@ -1,5 +1,6 @@
 """How much should I explore?"""
 
+from dataclasses import replace
 from typing import Unpack
 
 import pandas as pd
@@ -8,9 +9,13 @@ from seqtask_envs import theory
 from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
 from seqtask_lab.data.contexts import Names
-from seqtask_lab.data.reading import LogSource, Reading
-from seqtask_lab.planning.designs import check_design
-from seqtask_lab.planning.pilot_log import PolicyClasses, read_pilot
+from seqtask_lab.data.keywords import Reading
+from seqtask_lab.data.reading import LogSource
+from seqtask_lab.inference.findings import shared_fields
+from seqtask_lab.inference.log_checks.case import Case
+from seqtask_lab.inference.log_checks.catalogue import check_names, verify
+from seqtask_lab.planning.designs import Design, check_design
+from seqtask_lab.planning.pilot_log import PolicyClasses, pilot_notes, read_pilot
 from seqtask_lab.planning.plan import Plan
 from seqtask_lab.planning.search import FLOOR, MIXTURE, Search, Trial
 from seqtask_lab.planning.worlds import Guess, Worlds
@@ -65,9 +70,7 @@ def plan(
     seed = checks.integer("seed", seed, 0, 2**64)
     design = check_design(algorithm, batch, delay, horizon)
     pages.check_path(report, log)
-    worlds: Worlds
-    formula = None
-    warnings: list[str] = []
+    check_names(reading)
     if log is None:
         if (
             gap is None
@@ -77,25 +80,44 @@ def plan(
             raise InputError("give either gap and sigma, or a pilot log with its action and reward")
         gap = checks.number("gap", checks.positive("gap", gap), 1e-50, 1e50)
         sigma = checks.number("sigma", checks.positive("sigma", sigma), 1e-50, 1e50)
-        worlds = Guess(gap, sigma)
         formula = min(theory.count_floor(gap, sigma, deploy_horizon), horizon // 2)
-        basis = "There are two actions. The next reward has the same noise, and the gap that is hardest to detect."
-    elif gap is not None or sigma is not None or action is None or reward is None:
+        found = _searched(Guess(gap, sigma), design, horizon, deploy_horizon, seed, formula)
+    elif gap is not None or sigma is not None:
         raise InputError("a pilot log needs action and reward, and replaces gap and sigma")
     else:
-        worlds, warnings = read_pilot(
+        pilot = read_pilot(
             log,
             action=action,
             reward=reward,
             context=context,
             next_reward=next_reward,
             next_context=next_context,
-            horizon=horizon,
-            seed=seed,
             reading=reading,
         )
-        scenarios = "; ".join(worlds.scenarios)
-        basis = f"Results are averaged over the pilot's uncertainty, under the worst of: {scenarios}."
+        worlds = pilot.worlds(horizon, seed)
+        assumed = verify(Case(pilot.log, is_weighted=worlds.is_weighted))
+        found = Plan(horizon=horizon, deploy_horizon=deploy_horizon, algorithm=algorithm)
+        if pilot.log.has_design:
+            found = _searched(worlds, design, horizon, deploy_horizon, seed)
+            found.warnings.extend(pilot_notes(pilot.log))
+        found = replace(
+            found, **shared_fields(pilot.log, [*assumed, *found.assumptions], warnings=found.warnings)
+        )
+    if report is not None:
+        pages.save(found, report)
+    return found
+
+
+def _searched(
+    worlds: Worlds, design: Design, horizon: int, deploy_horizon: int, seed: int, formula: int | None = None
+) -> Plan:
+    """Simulate the design on the worlds. `formula` is the least count that theory gives, if the worlds are a guess."""
+    basis = (
+        "There are two actions. The next reward has the same noise, and the gap that is hardest to detect."
+    )
+    if formula is None:
+        basis = f"Results are averaged over the pilot's uncertainty, under the worst of: {'; '.join(worlds.scenarios)}."
+    warnings = []
     search = Search(worlds, design, horizon, deploy_horizon, seed)
     paper = theory.paper_alpha(horizon, deploy_horizon)
     cells = (worlds.groups.max() + 1) * worlds.actions
@@ -104,12 +126,12 @@ def plan(
     )
     floor = _best_floor(search, max(horizon // worlds.actions, 2), formula)
     plain = search.trials[MIXTURE, 0]
-    if log is not None and search.replicates < _FEW_WORLDS:
+    if formula is None and search.replicates < _FEW_WORLDS:
         warnings.append(
             f"at this size only {search.replicates} worlds are simulated, so the figures are rough and their standard "
             "errors may be too small; see how far another --seed moves them"
         )
-    found = Plan(
+    return Plan(
         horizon=horizon,
         deploy_horizon=deploy_horizon,
         alpha=mixture.amount,
@@ -131,15 +153,12 @@ def plan(
             "A unit of regret counts the same now and later.",
         ],
         warnings=warnings,
-        algorithm=algorithm,
-        floor=mixture.amount / worlds.actions if algorithm == "thompson" else None,
+        algorithm=design.algorithm,
+        floor=mixture.amount / worlds.actions if design.algorithm == "thompson" else None,
         chance_best=mixture.chance_best,
         ucb_chance_best=plain.chance_best,
         worth_exploring=mixture.amount > 0,
     )
-    if report is not None:
-        pages.save(found, report)
-    return found
 
 
 def _best_floor(search: Search, most: int, formula: int | None) -> Trial:

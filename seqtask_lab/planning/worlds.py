@@ -11,6 +11,7 @@ from seqtask_envs.support.arrays import Floats, Ints, greedy, ratio, sum_groups
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.theory.exploration import worst_case_gap
 from seqtask_lab.data.labelled import LabelledLog
+from seqtask_lab.inference.design import examine
 from seqtask_lab.inference.estimators import cluster_moments
 from seqtask_lab.simulation.metrics import worst_case_simple_regret
 
@@ -81,12 +82,22 @@ def _design_effect(data: Dataset) -> float:
     return max(cluster_moments(by_cell, residuals)[1] / (data.total(residuals**2) or 1.0), 1.0)
 
 
+def _weighted(data: Dataset) -> Dataset:
+    """The rows with counts in proportion to 1 / propensity, which in each cell add up to its effective sample size."""
+    assert data.propensities is not None
+    weights = 1 / data.propensities
+    scales = ratio(data.sums(weights), data.sums(weights**2), 0.0).ravel()[data.cells]
+    return replace(data, counts=scales * weights * (1 if data.counts is None else data.counts))
+
+
 class Pilot:
     """Worlds drawn from the posterior of every cell's means: a Beta for a binary reward, and otherwise a normal.
 
     A cell has one imagined row at the grand mean, and its covariance has two at the log's overall covariance, so
     a thin or empty cell is very uncertain. The later means are drawn given the present ones, and the later
     learner's errors are binomial or Gaussian given its counts. Every candidate meets the same draws.
+
+    If plain means may be biased, each row is weighted by 1 / propensity, and a cell counts for its effective size.
     """
 
     effort = 2  # worlds differ, and most of the later regret lies in the few with a near tie
@@ -96,23 +107,28 @@ class Pilot:
         self._scenarios = scenarios
         self._seed = seed
         self.scenarios = [scenario.name for scenario in scenarios]
-        for place, reward in enumerate(log.rewards):
-            if np.ptp(log.dataset(place).rewards) == 0:
+        known = np.ones(log.actions.size, bool) if log.unknown is None else ~log.unknown
+        datasets = [log.dataset(place) for place in range(len(log.rewards))]
+        self.is_weighted = any(examine(log, each).needs_weights for each in datasets)
+        if log.unknown is not None:
+            datasets = [each.take(known) for each in datasets]
+        for reward, each in zip(log.rewards, datasets, strict=True):
+            if np.ptp(each.rewards) == 0:
                 raise InputError(
                     f"the reward {reward.text} never varies in the pilot, so its noise is unknown"
                 )
-        self._data = data = log.by_row()
-        self._binary = [
-            bool(np.isin(log.dataset(place).rewards, (0, 1)).all()) for place in range(len(log.rewards))
-        ]
+        data = log.by_row().take(known)
+        sizes = data.sums().sum(axis=1)
+        self._data = data = _weighted(data) if self.is_weighted else data
+        self._binary = [bool(np.isin(each.rewards, (0, 1)).all()) for each in datasets]
         self.binary = self._binary[0]
         self._in_trials = log.in_trials
-        self._rewards = [reward.values for reward in log.rewards]
+        self._rewards = [reward.values[known] for reward in log.rewards]
         self._counts = data.sums()
-        dependence = max(_design_effect(log.dataset(place)) for place in range(len(log.rewards)))
+        dependence = max(map(_design_effect, datasets))
         self._worth = self._counts / dependence + 1  # in independent rows
         self._drawn: dict[int, Floats] = {}
-        self.weights = self._counts.sum(axis=1) / self._counts.sum()
+        self.weights = sizes / sizes.sum()
         self.actions = data.shape[1]
         self._variance = self._covariance(0, 0)
         self.sigma = float(np.sqrt((self._variance * self._counts).sum() / self._counts.sum()))

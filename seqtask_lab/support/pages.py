@@ -26,8 +26,8 @@ class Page(NamedTuple):
     details: Sequence[str]
     figure: Callable[[], "Figure"] | None
     table: Sequence[Sequence[str]]
-    warnings: Sequence[str]
-    assumptions: Sequence[str]
+    warnings: Sequence[str] = ()
+    assumptions: Sequence[str] = ()
     advice: Sequence[str] = ()
     table_title: str = "The figures"
     text_columns: int = 1

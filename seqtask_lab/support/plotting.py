@@ -12,6 +12,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
 from seqtask_envs.support import checks
@@ -172,6 +173,7 @@ def interval_figure(
     panels: Sequence[tuple[Sequence[tuple[str, float, tuple[float, float]]], str, bool]],
     title: str,
     ax: Axes | None = None,
+    in_percent: bool = False,
 ) -> Figure:
     """Each panel has its rows, its axis's title, and whether they are differences, which get a line at 0.
 
@@ -185,6 +187,8 @@ def interval_figure(
         figure.set_size_inches(7, sum(heights) + 0.6 * len(panels) + 0.4)
     for panel, (rows, axis_title, differences) in zip(axes[:, 0], panels, strict=True):
         _interval_panel(panel, rows, axis_title)
+        if in_percent:
+            panel.xaxis.set_major_formatter(PercentFormatter(1))
         if differences:
             panel.axvline(0, color="0.3", linewidth=1, linestyle="--")
     return finish(figure, title, ax=ax)

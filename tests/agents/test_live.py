@@ -1,7 +1,7 @@
 """Decisions by id, and the journal."""
 
+import itertools
 import os
-import shutil
 import signal
 import sqlite3
 import time
@@ -16,7 +16,7 @@ import agents
 import seqtask_lab
 from agents import LiveAgent
 from seqtask_envs import InputError, Task
-from tests.helpers import ROOT, agrees, row
+from tests.helpers import agrees, row
 
 TASK = Task(2, 2, reward=[1, 0])
 
@@ -25,8 +25,8 @@ def thompson(task=TASK, seed=0):
     return agents.Batched(agents.ClippedThompson(task, 0.05, seed), 3)
 
 
-def outcome(context, decision):
-    return [float((decision.id * 7919 % 10) < 3 + 4 * decision.action), float(decision.action == context)]
+def outcome(context, decision, step=0):
+    return [float((step * 7919 % 10) < 3 + 4 * decision.action), float(decision.action == context)]
 
 
 def run(live, rounds):
@@ -36,7 +36,7 @@ def run(live, rounds):
         waiting.append((step % 2, live.decide(step % 2)))
         if len(waiting) > 5:
             context, decision = waiting.pop(step % 3)
-            live.record(decision.id, outcome(context, decision))
+            live.record(decision.id, outcome(context, decision, step))
 
 
 @pytest.fixture
@@ -58,11 +58,11 @@ def test_a_restart_changes_nothing(path, tmp_path):
 
 def serve(path, acknowledgements):
     live = LiveAgent(thompson(), path)
-    while True:
+    for step in itertools.count():
         decision = live.decide(1)
         os.write(acknowledgements, f"d {decision.id} {decision.action}\n".encode())
-        if decision.id % 4:
-            live.record(decision.id, outcome(1, decision))
+        if step % 4:
+            live.record(decision.id, outcome(1, decision, step))
             os.write(acknowledgements, f"o {decision.id} 0\n".encode())
 
 
@@ -71,7 +71,7 @@ def test_a_kill_loses_nothing_that_was_acknowledged(path, tmp_path):
     for _ in range(2):  # so that the children find the code compiled
         with LiveAgent(thompson(), path) as live:
             run(live, 9)
-    for pause in np.random.default_rng(0).uniform(0, 0.03, 20):
+    for pause in np.random.default_rng(0).uniform(0, 0.03, 40):
         reading, writing = os.pipe()
         if (child := os.fork()) == 0:
             try:
@@ -88,7 +88,8 @@ def test_a_kill_loses_nothing_that_was_acknowledged(path, tmp_path):
         with LiveAgent(reopened := thompson(), path) as live:
             log = live.log()
         for kind, number, action in map(str.split, lines):
-            assert log.actions[int(number)] == int(action) if kind == "d" else int(number) in log.origins
+            step = log.ids.tolist().index(int(number))
+            assert log.actions[step] == int(action) if kind == "d" else step in log.origins
     unbroken = thompson()
     for origin, vector in zip(log.origins, log.outcomes, strict=True):
         unbroken.teach(log.contexts[origin], log.actions[origin], vector[0])
@@ -119,9 +120,9 @@ def test_with_fifty_in_flight_it_learns_as_the_attributed_simulation(tmp_path):
 @pytest.mark.parametrize(
     ("number", "vector", "message"),
     [
-        (9, [1, 0], "no decision has the id 9"),
-        ("0", [1, 0], "an int"),
-        (0, [0, 0], "already"),
+        (2, [1, 0], "no decision has the id 9"),
+        (3, [1, 0], "an int"),
+        (0, [0, 0], "already.*amend"),
         (1, [np.nan, 0], "not NaN"),
         (1, 1, "2 entries"),
         (1, [7, 0], "outside"),
@@ -129,12 +130,12 @@ def test_with_fifty_in_flight_it_learns_as_the_attributed_simulation(tmp_path):
 )
 def test_a_bad_outcome_changes_nothing(path, number, vector, message):
     with LiveAgent(agents.ClippedThompson(TASK), path) as live:
-        live.record(live.decide(0).id, [1, 0])
-        live.decide(0)
+        ids = [live.decide(0).id, live.decide(0).id, 9, "0"]
+        live.record(ids[0], [1, 0])
         before = live.log(), live.probabilities(0).tolist()
-        live.record(0, [1, 0])
+        live.record(ids[0], [1, 0])
         with pytest.raises(InputError, match=message):
-            live.record(number, vector)
+            live.record(ids[number], vector)
         assert (live.log(), live.probabilities(0).tolist()) == before
 
 
@@ -146,7 +147,7 @@ def test_a_full_disk_changes_nothing(path):
         log = live.log()
         assert live.pending == len(log) - len(log.outcomes)
         live._journal._connection.execute("PRAGMA max_page_count = 1000")
-        assert live.decide(0).id == len(log)
+        assert live.decide(0).id == log.ids[-1] + 1
     with LiveAgent(agents.ClippedThompson(TASK), path) as reopened:
         assert np.array_equal(reopened.agent.policy(), live.agent.policy())
 
@@ -189,9 +190,10 @@ def test_a_deployment_outlives_a_restart_and_the_commands_read_the_journal(path)
     assert found.contexts["best"].tolist() == ["0", "1"]
     assert "5 of 200 outcomes are still missing" in found.warnings[0]
     with LiveAgent(thompson(Task(2, 2, reward=[1, 0], policy_class="context_free")), path) as live:
-        assert [live.decide(context)[1:] for context in (0, 1)] == [(0, 1), (1, 1)]
-        live.record(201, [0, 1])
-    assert seqtask_lab.evaluate(path, "always:1", action="action", reward="reward", where="task == 1").dm == 1
+        decisions = [live.decide(context) for context in (1, 0)]
+        assert [decision[1:] for decision in decisions] == [(1, 1), (0, 1)]
+        live.record(decisions[0].id, [0, 1])
+    assert seqtask_lab.evaluate(path, "always:1", where="task == 1").dm == 1
 
 
 @pytest.mark.parametrize("learner", [agents.RidgeLearner, agents.TreeLearner])
@@ -209,19 +211,6 @@ def test_features(path, learner):
     assert np.array_equal(first.probabilities([0, 0]), second.probabilities([0, 0]))
 
 
-def test_version_1_journal(path):
-    """It holds `run(live, 12)`, and a deployment of the second outcome."""
-    shutil.copy(ROOT / "tests" / "fixtures" / "v1" / "journal.db", path)
-    with LiveAgent(thompson(), path) as live:
-        log = live.log()
-        assert (len(log), log.origins.tolist(), live.decide(0).id) == (12, [2, 0, 3, 5, 1, 6, 8], 12)
-        assert log.outcomes[:, 1].tolist() == (log.actions == log.contexts)[log.origins].tolist()
-        assert live.probabilities(1).tolist() == [0, 1]
-    sqlite3.connect(path).execute("PRAGMA user_version = 2").connection.close()
-    with pytest.raises(InputError, match="later seqtask"):
-        LiveAgent(thompson(), path)
-
-
 def test_a_deployments_rows_are_not_taken_for_the_trials(path):
     asked = {
         "action": "action",
@@ -234,30 +223,21 @@ def test_a_deployments_rows_are_not_taken_for_the_trials(path):
         run(live, 300)
         before = seqtask_lab.evaluate(path, "always:1", **asked)
         live.deploy({"reward": [0, 1]})
-        run(live, 105)
+        run(live, 100)
     after = seqtask_lab.evaluate(path, "always:1", **asked)
     assert after.interval == before.interval
     assert "left out 100 decisions of a deployed policy" in " ".join(after.warnings)
     with pytest.raises(InputError, match="leaves no other action the floor"):
-        seqtask_lab.evaluate(path, "always:1", where="task >= 0", **asked)
-    mistaken = seqtask_lab.evaluate(path, "always:1", action="action", reward="reward", randomised=True)
-    assert "propensities that vary" in " ".join(mistaken.warnings)
+        seqtask_lab.evaluate(path, "always:1", where="task >= 0", assume="missing-at-random", **asked)
+    with pytest.raises(InputError, match="Leave out --randomised"):
+        seqtask_lab.evaluate(path, "always:1", randomised=True)
 
 
-def test_deploying_warns_of_a_stray_outcome_which_can_be_left_out(path):
+def test_deploying_warns_of_an_action_that_was_never_tried(path):
     with LiveAgent(agents.Uniform(TASK, seed=0), path) as live:
         live.record(live.decide(0).id, [1, 0])
         with pytest.warns(UserWarning, match="has no outcome yet"):
             live.deploy({"reward": [0, 1]})
-    with LiveAgent(agents.Uniform(TASK, seed=0), path.with_name("other.db")) as live:
-        run(live, 60)
-        stray = next(decision for decision in iter(lambda: live.decide(0), None) if decision.action == 0)
-        live.record(stray.id, [1, -99])
-        with pytest.warns(UserWarning, match=f"for these decisions: {stray.id}\\."):
-            live.deploy({"reward": [0, 1]})
-        assert live.decide(0).action == 1
-        live.deploy({"reward": [0, 1]}, leave_out=[stray.id])
-        assert live.decide(0).action == 0
 
 
 @pytest.mark.parametrize("change", [{"sigma": 20}, {"reward_range": (0, 100)}])

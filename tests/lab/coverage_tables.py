@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 from seqtask_lab import evaluate
-from tests.lab.test_decisions import B_LESS_A, people, thompson, uniform
+from tests.lab import simulated_logs
+from tests.lab.simulated_logs import B_LESS_A, uniform
+from tests.lab.test_decisions import people, thompson
 from tests.lab.test_lags import CASES, intervals
 
 LOGS = 500
@@ -123,9 +125,31 @@ def any_time():
     rows = ["| α | Coverage | Width |", "|---|---:|---:|"]
     for alpha in (1, 0.1, 0.01, 0):
         logs = ucb(np.random.default_rng(0), alpha, 0.2, rows=1000)
-        ends = [evaluate(log, "always:0", action="arm", reward="y").interval for log in logs]
+        ends = [evaluate(log, "always:0", action="arm", reward="y", propensity="p").interval for log in logs]
         rows.append(f"| {alpha} | {summary(ends, 0.4)} |")
     return "\n".join([*rows, ""])
 
 
-TABLES = {"differences": differences, "lags": lags, "any-time": any_time}
+def hard_designs():
+    rows = ["| Design | Refused | Coverage of the rest |", "|---|---:|---:|"]
+    for name, design in simulated_logs.HARD.items():
+        refused, covered = simulated_logs.outcomes(design, LOGS)
+        coverage = "" if refused.all() else f"{covered[~refused].mean():.3f}"
+        rows.append(f"| {name} | {refused.mean():.3f} | {coverage} |")
+    return "\n".join([*rows, ""])
+
+
+def sound_logs():
+    counts = {name: simulated_logs.refusals(name, SERIES) for name in simulated_logs.SOUND}
+    rows = [f"| {name} | {count} |" for name, count in counts.items()]
+    total = f"| all {SERIES * len(counts):,} logs | {sum(counts.values())} |"
+    return "\n".join([f"| Log | Refused in {SERIES:,} |", "|---|---:|", *rows, total, ""])
+
+
+TABLES = {
+    "differences": differences,
+    "lags": lags,
+    "any-time": any_time,
+    "hard-designs": hard_designs,
+    "sound-logs": sound_logs,
+}

@@ -12,9 +12,8 @@ from seqtask_envs import InputError
 from seqtask_lab import evaluate, learn, plan, save_policy, simulated_series, simulated_trial
 from seqtask_lab.cli import app
 from tests.helpers import public_data
+from tests.lab.simulated_logs import AB, B_LESS_A, uniform
 
-AB = {"action": "arm", "reward": "y"}
-B_LESS_A = {"policy": "always:1", "baseline": "always:0", **AB}
 BY_AGE = pd.DataFrame(
     {"age_group": ["50 and over", "under 50"], "reminder": ["Call", "Text"], "probability": 1}
 )
@@ -24,13 +23,6 @@ COVARIATES = ["recency", "history", "mens", "womens", "zip_code", "newbie", "cha
 
 def said(found):
     return " ".join(found.warnings)
-
-
-def uniform(random, gain=0.0, rows=2000, base=0.4, share=0.5):
-    arm = 1 * (random.random(rows) < share)
-    return pd.DataFrame(
-        {"arm": arm, "y": 1 * (random.random(rows) < base + gain * arm), "p": np.where(arm, share, 1 - share)}
-    )
 
 
 def thompson(random, logs, gain=0.0, floor=0.05, rows=2000, base=0.4, means_of=None):
@@ -56,20 +48,13 @@ def people(random, gain=0.05, by_person=False):
     return pd.DataFrame({"who": person, "arm": arm, "y": 1 * (random.random(2000) < means), "p": 0.5})
 
 
-@pytest.mark.parametrize(
-    ("method", "value", "difference"),
-    [
-        ("auto", (0.793840, 0.853045), (0.134078, 0.196550)),
-        ("dr", (0.778005, 0.862584), (0.124665, 0.210137)),
-    ],
-)
-def test_exact_intervals_on_the_simulated_trial(method, value, difference):
+def test_exact_intervals_on_the_simulated_trial():
     trial = simulated_trial()
     floor = trial["propensity"].min()
-    found = evaluate(trial, BY_AGE, baseline="always:Text", final=True, floor=floor, method=method, **TRIAL)
-    assert found.method == method.replace("auto", "root")
-    assert found.interval == pytest.approx(value, abs=1e-6)
-    assert found.difference_interval == pytest.approx(difference, abs=1e-6)
+    found = evaluate(trial, BY_AGE, baseline="always:Text", final=True, floor=floor, **TRIAL)
+    assert found.method == "dr"
+    assert found.interval == pytest.approx((0.778005, 0.862584), abs=1e-6)
+    assert found.difference_interval == pytest.approx((0.124665, 0.210137), abs=1e-6)
 
 
 def test_the_exact_interval_on_open_bandit():
@@ -102,21 +87,21 @@ def test_hillstrom_agrees_with_the_textbook(reward, effect, error):
 def test_hillstrom_with_seven_covariates():
     log = pd.read_csv(public_data("hillstrom/hillstrom.csv"))
     keywords = {"action": "segment", "reward": "visit", "randomised": True}
-    tree = learn(log, learner="tree", feature=COVARIATES, **keywords)
+    tree = learn(log, learner="tree", feature=COVARIATES, final=True, **keywords)
     assert tree.gain_interval[1] >= 0
     assert len(tree.rules) <= 4
     cells = {"context": COVARIATES, "bins": {"recency": 3, "history": 4}}
     by_cell = learn(log[:32_000], **cells, **keywords)
-    assert "too thin" in said(by_cell)
+    assert by_cell.single_action == "Mens E-Mail"
     sparse = evaluate(log[:32_000].sample(frac=1, random_state=0), "always:Mens E-Mail", **cells, **keywords)
-    assert "no overlap" not in said(sparse)
+    assert sparse.interval[0] < 0.183 < sparse.interval[1]
 
 
 @pytest.mark.parametrize(
     ("logs", "keywords", "gain", "method", "width"),
     [
         (lambda random: [uniform(random, 0.2) for _ in range(150)], {}, 0.2, "dr", 0.086),
-        (lambda random: thompson(random, 150, floor=0.01), {"floor": 0.01}, 0, "root", 0.104),
+        (lambda random: thompson(random, 150, floor=0.01), {"floor": 0.01}, 0, "dr", 0.137),
         (lambda random: [uniform(random, 0, 4000, 0.005, 0.9) for _ in range(150)], {}, 0, "dr", 0.0196),
         (
             lambda random: [people(random, by_person=True) for _ in range(150)],
@@ -185,7 +170,8 @@ def forms():
 
 
 @pytest.mark.parametrize(
-    "keywords", [{}, {"randomised": True, "final": True}, {"propensity": "p", "method": "weighted"}]
+    "keywords",
+    [{"randomised": True}, {"randomised": True, "final": True}, {"propensity": "p", "method": "weighted"}],
 )
 def test_a_table_of_counts_evaluates_as_its_rows(forms, keywords):
     found = [evaluate(log, context="site", **shape, **keywords, **B_LESS_A) for log, shape in forms]
@@ -215,9 +201,8 @@ def test_a_table_of_counts_plans_as_its_rows(forms):
 
 def test_trials_are_not_expanded():
     log = pd.DataFrame({"arm": ["A", "B"], "visitors": [9e12, 1e12], "y": [27e10, 5e10]})
-    assert learn(log, trials="visitors", **AB).contexts[["best", "separated"]].to_numpy().tolist() == [
-        ["B", True]
-    ]
+    found = learn(log, trials="visitors", randomised=True, **AB)
+    assert found.contexts[["best", "separated"]].to_numpy().tolist() == [["B", True]]
 
 
 def test_repeated_rows_make_no_false_winner():
@@ -227,8 +212,12 @@ def test_repeated_rows_make_no_false_winner():
         for _ in range(20)
     ]
     logs = [log.loc[log.index.repeat(200)] for log in logs]
-    assert any(learn(log, **AB).contexts["separated"].any() for log in logs)
-    assert not any(learn(log, person="who", **AB).contexts["separated"].any() for log in logs)
+    assert any(
+        learn(log, randomised=True, assume="independent", **AB).contexts["separated"].any() for log in logs
+    )
+    assert not any(
+        learn(log, person="who", randomised=True, **AB).contexts["separated"].any() for log in logs
+    )
 
 
 def test_where_keeps_rows():
@@ -243,7 +232,7 @@ def test_where_keeps_rows():
         ({"person": "nobody", "final": True}, "no column 'nobody'"),
         ({"person": "blank", "final": True}, "a person in no row"),
         ({"person": "who"}, "needs --final"),
-        ({"person": "who", "final": True}, "probabilities are unknown"),
+        ({"person": "who", "final": True, "assume": "unconfounded"}, "probabilities are unknown"),
         ({"trials": "none"}, "counts successes"),
         ({"count": "p"}, "whole number"),
         ({"count": "who", "trials": "who"}, "contradict"),
@@ -255,7 +244,7 @@ def test_where_keeps_rows():
         ({"where": "who > 10**6"}, "no row"),
         ({"where": "who"}, "must be a condition"),
         ({"where": "arm < 2", "propensity": "p"}, "no longer apply"),
-        ({"method": "root"}, "needs --final"),
+        ({"method": "dr"}, "needs --final"),
         ({"report": "log.csv"}, "ends in .html"),
     ],
 )
@@ -294,7 +283,6 @@ def test_a_tree_finds_the_rules_and_saves_them_as_a_policy(clinic, tmp_path, ord
     save_policy(found.policy, tmp_path / "policy.csv")
     value = evaluate(clinic, tmp_path / "policy.csv", randomised=True, **AB)
     assert value.dm == pytest.approx(0.7, abs=0.03)
-    assert "no overlap" not in said(value)
 
 
 def test_noise_is_not_personalised():
@@ -325,24 +313,26 @@ def test_a_tree_from_counts_and_from_people(clinic):
 
 
 def test_a_real_difference_between_cells_is_not_called_thin():
-    assert "too thin" not in said(learn(simulated_trial(), **TRIAL))
+    assert learn(simulated_trial(), **TRIAL).single_action is None
 
 
 @pytest.mark.parametrize(
     ("command", "answer", "key"),
     [
         (
-            "learn log.csv --action arm --reward y --learner tree --feature age --feature site --randomised",
+            "learn log.csv --action arm --reward y --learner tree --feature age --feature site "
+            "--randomised --final",
             "Personalising helps",
             "rules",
         ),
         (
-            "learn log.csv --action arm --reward y --context site --drop-missing",
+            "learn log.csv --action arm --reward y --context site --drop-missing --randomised",
             "differs between the groups",
             "policy",
         ),
         (
-            "evaluate log.csv --action site --reward y --drop-missing --policy always:<b> --baseline logged",
+            "evaluate log.csv --action site --reward y --drop-missing --policy always:<b> --baseline logged "
+            "--randomised",
             "Always &lt;b&gt;",
             "difference_interval",
         ),
@@ -377,38 +367,38 @@ FIXED = {"randomised": True, "final": True, **B_LESS_A}
 
 
 @pytest.mark.parametrize("values", [np.linspace(2.5, 3.5, 28), np.arange(140, 168), [0.03, 0.04]])
-def test_averages_and_totals_are_not_taken_for_counts_in_silence(values):
+def test_averages_and_totals_are_not_taken_for_counts(values):
     table = pd.DataFrame({"arm": np.arange(len(values)) % 2, "y": values, "n": 5000})
-    assert "--trials" in said(evaluate(table, count="n", **FIXED))
+    with pytest.raises(InputError, match="--trials"):
+        evaluate(table, count="n", **FIXED)
     ratings = pd.DataFrame({"arm": [0, 1] * 5, "y": np.arange(10) // 2 + 1, "n": 500})
-    assert "--trials" not in said(evaluate(ratings, count="n", **FIXED))
+    assert evaluate(ratings, count="n", **FIXED).difference == pytest.approx(0, abs=1e-9)
 
 
-def test_trials_of_one_person_get_a_warning():
+def test_trials_of_one_person_are_refused():
     random = np.random.default_rng(0)
 
-    def warned(rates):
+    def refused(rates):
         views = random.poisson(20, 400) + 1
         table = pd.DataFrame({"arm": np.arange(400) % 2, "n": views, "y": random.binomial(views, rates)})
-        return "independent trials" in said(evaluate(table, trials="n", **FIXED))
+        try:
+            evaluate(table, trials="n", **FIXED)
+        except InputError as error:
+            return "independent trials" in str(error)
+        return False
 
-    assert warned(random.beta(0.5, 3, 400))
-    assert sum(warned(rate) for rate in [0.002, 0.3] * 25) <= 1
+    assert refused(random.beta(0.5, 3, 400))
+    assert sum(refused(rate) for rate in [0.002, 0.3] * 25) <= 1
 
 
 def test_an_ignored_column_of_a_policy_is_named():
     log = uniform(np.random.default_rng(0)).assign(channel=["Web", "Phone"] * 1000)
     policy = pd.DataFrame({"channel": ["Web"], "arm": [1], "probability": [1]})
-    assert "column channel is ignored" in said(evaluate(log, policy, **AB))
+    with pytest.raises(InputError, match="column channel is ignored"):
+        evaluate(log, policy, randomised=True, **AB)
 
 
-def test_a_ramp_up_is_weighted_fully():
-    random = np.random.default_rng(0)
-    log = pd.concat([uniform(random, share=0.1), uniform(random, share=0.5)])
-    assert evaluate(log, propensity="p", floor=0.1, final=True, **B_LESS_A).method == "dr"
-
-
-def test_a_tree_does_not_win_in_silence_on_its_own_rows():
+def test_a_tree_does_not_win_on_its_own_rows():
     random = np.random.default_rng(0)
     keywords = {"randomised": True, "final": True, **AB}
     wins = []
@@ -418,10 +408,8 @@ def test_a_tree_does_not_win_in_silence_on_its_own_rows():
         )
         tree = learn(log, learner="tree", feature=list("uvw"), depth=2, **keywords)
         found = evaluate(log, tree.policy, baseline=f"always:{tree.single_action}", **keywords)
-        if found.difference_interval[0] > 0:
-            wins.append("optimistic" in said(found))
-    assert wins
-    assert all(wins)
+        wins.append(found.difference_interval[0] > 0)
+    assert sum(wins) <= 2
 
 
 @pytest.mark.parametrize("convert", [str, pd.Timestamp, lambda day: f"{day}T23:00:00-08:00"])

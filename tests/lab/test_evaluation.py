@@ -118,7 +118,7 @@ def test_another_spelling_is_matched():
 
 
 def test_an_action_that_was_never_logged():
-    found = evaluate(log_of(["A", "B"] * 50, [0, 1] * 50), always("C"), **COLUMNS)
+    found = evaluate(log_of(["A", "B"] * 50, [0, 1] * 50), always("C"), assume="overlap", **COLUMNS)
     assert (found.interval, found.snipw, found.ess) == ((0, 1), None, 0)
     assert any("never logged (arm = C)" in warning for warning in found.warnings)
 

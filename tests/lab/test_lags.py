@@ -155,7 +155,7 @@ def test_months():
         (lambda log: log.assign(block=log["block"] // 9), {}, "campaign changes inside one block"),
         (lambda log: log[:70], {}, "too few draws"),
         (lambda log: log, {"block": None}, "--block"),
-        (lambda log: log, {"propensity": None}, "needs --propensity"),
+        (lambda log: log, {"propensity": "", "assume": "unconfounded"}, "needs --propensity"),
         (lambda log: log, {"baseline": "always:Olf"}, "did you mean 'Old'"),
         (lambda log: log, {"max_lag": 10**6}, "max_lag"),
     ],
@@ -168,8 +168,8 @@ def test_refusals(edit, keywords, message):
 def test_alternating_blocks_are_not_randomised():
     series = seqtask_lab.simulated_series()
     series["campaign"] = np.where(series["block"] % 2, "Old", "New")
-    found = seqtask_lab.lags(series, **SERIES | {"propensity": None, "randomised": True})
-    assert "alternating" in " ".join(found.warnings)
+    with pytest.raises(InputError, match="follow a schedule"):
+        seqtask_lab.lags(series, **SERIES | {"propensity": None, "randomised": True})
 
 
 def _written(start, step, form):
@@ -195,19 +195,3 @@ def test_periods_as_they_are_exported(periods):
     assert seqtask_lab.lags(written[::-1], max_lag=2, **COLUMNS).effects == clean.effects
     with pytest.raises(InputError, match="jumps from"):
         seqtask_lab.lags(written.drop(index=30), max_lag=2, **COLUMNS)
-
-
-def test_a_ramp_up_that_is_called_randomised():
-    random = np.random.default_rng(0)
-
-    def warned(chances):
-        arms = np.repeat(random.random(100) < chances, 7)
-        log = pd.DataFrame(
-            {"t": range(700), "draw": np.arange(700) // 7, "arm": 1 * arms, "y": np.arange(700) / 10}
-        )
-        found = seqtask_lab.lags(log, max_lag=3, randomised=True, **COLUMNS | {"propensity": None})
-        assert "no ramp-up" in " ".join(found.assumptions)
-        return "ramp-up" in " ".join(found.warnings)
-
-    assert sum(warned(np.linspace(0.1, 0.7, 100)) for _ in range(30)) >= 25
-    assert sum(warned(0.5) for _ in range(30)) <= 8

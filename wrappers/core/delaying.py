@@ -138,7 +138,9 @@ class Delaying(Reporter):
         self._hider = RewardHider(stack.keys)
 
     def seqtask_reports(self, inner: Stack) -> Stack:
-        return Stack(inner.keys | DELAY_KEYS, hides_columns=inner.hides_columns)
+        return Stack(
+            inner.keys | DELAY_KEYS, hides_columns=inner.hides_columns, reward_range=inner.reward_range
+        )
 
     def set_delay_model(self, model: DelayModel) -> None:
         self._refuse_cancelled(model)

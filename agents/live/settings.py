@@ -1,0 +1,68 @@
+"""A journal's settings: its task, its algorithm and its labels, and how they may change between openings."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from agents.core.driven_agent import DrivenAgent, seed_of
+from agents.core.settings import settings_of
+from agents.live.labels import Labels
+from agents.live.stored_policies import describe_task
+from seqtask_envs.model.task import Task
+from seqtask_envs.runtime.streams import Purpose, open_streams, seed_words
+from seqtask_envs.support import checks
+from seqtask_envs.support.checks import InputError
+from seqtask_envs.support.plain import Table
+
+
+def new_settings(agent: DrivenAgent, task: Task, labels: Labels) -> Table:
+    """The settings of a journal that this agent starts."""
+    taught = any(each.has_learnt for each in agent._task_states.chain())
+    return {
+        "task": describe_task(task),
+        "key": open_streams(seed_words(seed_of(agent)), Purpose.ACTIONS).item(),
+        "algorithm": settings_of(agent) | {"taught beforehand": taught},
+        "labels": dict(labels),
+    }
+
+
+def reconciled(path: Path, stored: Table, own: Table, may_change: bool) -> Table:
+    """The settings to go on with. Whatever only one side states is kept, and a contradiction raises `InputError`.
+
+    The task and the order of the labels give the rows their meaning, so those cannot change even if `may_change`.
+    """
+    for name, before, now in _differences(stored["task"], own["task"]):
+        raise InputError(
+            f"{path} was made for another task: its {name} is {before}, and the agent's is {now}"
+        )
+    labels = stored.get("labels", {})
+    given = own["labels"]
+    for name in labels.keys() & given.keys():
+        if any(
+            new != old and new in labels[name] for old, new in zip(labels[name], given[name], strict=False)
+        ):
+            raise InputError(
+                f"{path} has its {name} in the order {checks.brief(labels[name])}, which its rows rely on; keep that"
+            )
+    changes = [*_differences(stored.get("algorithm", {}), own["algorithm"]), *_differences(labels, given)]
+    if changes and not may_change:
+        listed = checks.some([f"{name} was {before}, and is now {now}" for name, before, now in changes])
+        raise InputError(
+            f"{path} was written with other settings: {listed}. Build the agent as before. To change them on purpose, "
+            'pass change="your reason" once, and the journal records it'
+        )
+    return stored | {"algorithm": own["algorithm"], "labels": labels | given}
+
+
+def is_a_change(stored: Table, settings: Table) -> bool:
+    """Whether the settings contradict the stored ones, and do not merely add to them."""
+    return any(_differences(stored, settings))
+
+
+def _differences(stored: Table, own: Table) -> Iterator[tuple[str, str, str]]:
+    """The name, the old value and the new value of each setting that both have, at any depth, and disagree on."""
+    for name in filter(own.__contains__, stored):
+        before, now = stored[name], own[name]
+        if isinstance(before, dict) and isinstance(now, dict):
+            yield from _differences(before, now)
+        elif before != now:
+            yield name, checks.brief(before), checks.brief(now)

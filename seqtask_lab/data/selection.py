@@ -1,0 +1,117 @@
+"""Choosing the rows of a log to use: by a condition, by what is missing, and by which outcomes are still pending."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from seqtask_envs.support.arrays import Bools, ratio
+from seqtask_envs.support.checks import InputError
+from seqtask_envs.support.pending import choose_cut
+from seqtask_lab.data import shapes, times
+from seqtask_lab.data.allocation import propensity_column
+from seqtask_lab.data.keywords import Reading
+from seqtask_lab.data.labelled import LabelledLog, Removal
+from seqtask_lab.data.table import Table
+
+
+def within_window(table: Table, reading: Reading) -> Table:
+    """The rows whose outcome window has closed, or all if there is no window."""
+    window = reading.get("window")
+    if window is None:
+        if time := reading.get("time"):
+            times.read_times(table, time)  # so that a bad time is an error now
+        return table
+    closed = times.closed_rows(table, reading.get("time"), window, reading.get("as_of"))
+    if not closed.all():
+        table.warn(
+            f"left out the latest {(~closed).sum():,} of {len(table):,} rows, whose window had not closed"
+        )
+    return table.take(closed)
+
+
+def filtered(table: Table, action: str, reading: Reading) -> tuple[Table, Removal | None]:
+    """The rows that meet the condition `where`, and a record of those that it removed."""
+    text = reading.get("where")
+    if text is None:
+        return table, None
+    met, names = shapes.condition(table, text)
+    has_probabilities = propensity_column(table, reading) or reading.get("treatment_probability")
+    if table.matches(action) in map(table.matches, names) and has_probabilities:
+        raise InputError(
+            f"--where chooses rows by {action}, so the propensities no longer apply; keep all the actions, and compare "
+            "two with --policy and --baseline"
+        )
+    gaps = {text: np.isnan(met)}
+    kept = whole_rows(table, gaps, {text: "condition"}, reading.get("drop_missing", False)) & (met == 1)
+    return table.take(kept), None if kept.all() else Removal(table, ~kept, names)
+
+
+def whole_rows(
+    table: Table, gaps: Mapping[str, Bools], roles: Mapping[str, str], drop_missing: bool
+) -> Bools:
+    """The rows that lack nothing. Unless `drop_missing`, a row that does is an error.
+
+    Args:
+        gaps: For each column, the rows in which it is missing.
+        roles: What each column is that is not an outcome, such as `"context"`.
+    """
+    broken = np.logical_or.reduce(list(gaps.values()))
+    if broken.any():
+        row = int(broken.argmax())
+        name = next(name for name, rows in gaps.items() if rows[row])
+        kinds = {roles.get(column, "outcome") for column, rows in gaps.items() if rows.any()}
+        what = " or ".join(sorted(kinds, reverse=True))
+        share = f"{broken.sum():,} of {len(table):,} rows"
+        if not drop_missing or broken.all():
+            cell = (
+                str(table.column(name).iloc[row]).strip()
+                if name not in roles or roles[name] == "action"
+                else ""
+            )
+            shown = f", as {cell!r}" if cell.lower() not in ("", "nan", "none", "<na>") else ""
+            hint = ""
+            if table.unit == "index" and name in roles and not shown:
+                hint = ". pandas reads NA and None as missing unless keep_default_na=False"
+            elif name not in roles:
+                hint = ". If the outcomes have not come yet, give --time and --window"
+            raise InputError(
+                f"{table.where(row)}: {name} is missing{shown} ({share} lack their {what}). Fill them in, or leave "
+                f"them out with --drop-missing, which is fair only if they are missing at random{hint}"
+            )
+        table.warn(f"left out {share}, whose {what} is missing")
+    return np.asarray(~broken)
+
+
+def up_to_the_cut(log: LabelledLog, pending: Bools, time: str | None) -> LabelledLog:
+    """The decisions up to the point that `choose_cut` gives. Those still pending are flagged as `unknown`.
+
+    An unknown reward stands at its cell's mean, so that it moves no estimate. An interval must allow for any value.
+    """
+    if not pending.any():
+        return log
+    order = np.arange(pending.size)
+    if time is not None:
+        order = np.argsort(times.read_times(log.table, time).values, kind="stable")
+    cut = choose_cut(pending[order], all(reward.bounds for reward in log.rewards))
+    if cut.recorded == 0:
+        raise InputError(
+            f"{log.table.name}: none of the {pending.size:,} rows that can be used has an outcome yet"
+        )
+    kept = np.zeros(pending.size, bool)
+    # A log that is about to be refused keeps all its rows, so that no lesser error comes first.
+    kept[order[: None if cut.drops_most else cut.decisions]] = True
+    if not kept.all():
+        log.table.warn(
+            f"{pending.sum():,} of {pending.size:,} outcomes are still missing. Using only those that came first "
+            f"would favour a quicker action, so the answer rests on the first {cut.decisions:,} decisions"
+        )
+    log = log.take(kept)
+    unknown = pending[kept]
+    rewards = []
+    for place, reward in enumerate(log.rewards):
+        data = log.by_row(place)
+        known = data.take(~unknown)
+        means = ratio(known.sums(known.rewards), known.sums(), known.mean(known.rewards))
+        rewards.append(reward._replace(values=np.where(unknown, means.ravel()[data.cells], reward.values)))
+    return replace(log, rewards=rewards, unknown=unknown if unknown.any() else None, cut=cut)

@@ -1,0 +1,172 @@
+"""What the answers of `learn`, `evaluate`, `plan` and `lags` share, and the description of a log that has no design."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from seqtask_lab.data.labelled import LabelledLog
+from seqtask_lab.data.rewards import Bounds
+from seqtask_lab.support import pages
+from seqtask_lab.support.wording import number, percent, span
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_NAMED = 4
+_MOST_DRAWN = 16
+_MOST_LISTED = 200
+_FLAGS = [
+    "If the actions were drawn at random with constant probabilities, add --randomised. If a column has the "
+    "probability of each row's action, name it with --propensity.",
+    "If nothing but the context columns and earlier rows set the actions, add --assume unconfounded to be judged on "
+    "that word.",
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings(pages.Displayed):
+    """An answer about a log. Its `answer` is the conclusion in one sentence.
+
+    Attributes:
+        reward: The column or expression that was analysed.
+        is_rate: Whether the reward is 0 or 1, so that its means read as percentages.
+        means: None, unless nothing said how the actions were allocated. There is then no verdict, and this has each
+            `action` with its `rows` and its logged `mean`.
+        advice: What to do next.
+        warnings: Notes on what was left out or how the file was read.
+        assumptions: What the answer rests on, including each check that was assumed.
+    """
+
+    reward: str = "reward"
+    is_rate: bool = False
+    means: pd.DataFrame | None = field(default=None, compare=False)
+    advice: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+
+    @property
+    def answer(self) -> str:
+        """The conclusion, in one sentence."""
+        return self._page().answer
+
+    def figure(self, ax: "Axes | None" = None) -> "Figure":
+        """The answer as a Matplotlib figure. Your own `ax` gets its main panel."""
+        if self.means is None:
+            return self._draw(ax)
+        from seqtask_lab.support import plotting
+
+        drawn = self.means.nlargest(_MOST_DRAWN, "rows").sort_index()
+        rows = [
+            (action, mean, (np.nan, np.nan))
+            for action, mean in zip(drawn["action"], drawn["mean"], strict=True)
+        ]
+        panel = rows, f"Logged average {self.reward}", False
+        return plotting.interval_figure([panel], "Logged averages, not a fair comparison", ax, self.is_rate)
+
+    @abstractmethod
+    def _draw(self, ax: "Axes | None") -> "Figure": ...
+
+    @abstractmethod
+    def _verdict(self) -> pages.Page: ...
+
+    def _level(self, value: float) -> str:
+        """A mean reward, in the user's units."""
+        return percent(value) if self.is_rate and math.isfinite(value) else number(value)
+
+    def _levels(self, ends: Bounds) -> str:
+        return f"{self._level(ends[0])} to {self._level(ends[1])}" if np.isfinite(ends).all() else "unknown"
+
+    def _change(self, value: float) -> str:
+        """A difference between mean rewards, in the user's units."""
+        return f"{100 * value:.3g} percentage points" if self.is_rate else number(value)
+
+    def _changes(self, ends: Bounds) -> str:
+        return (
+            f"{100 * ends[0]:.3g} to {100 * ends[1]:.3g}"
+            if self.is_rate and np.isfinite(ends).all()
+            else span(ends)
+        )
+
+    def _page(self) -> pages.Page:
+        if self.means is None:
+            return self._verdict()._replace(
+                advice=self.advice, warnings=self.warnings, assumptions=self.assumptions
+            )
+        largest = self.means.nlargest(_MOST_LISTED, "rows").sort_index()
+        rows = [
+            [action, f"{count:,}", self._level(mean)]
+            for action, count, mean in largest.itertuples(index=False)
+        ]
+        listed = ", ".join(f"{mean} under {action}" for action, _, mean in rows)
+        shown = f"is {listed}" if len(rows) <= _MOST_NAMED else "is listed below for each action"
+        return pages.Page(
+            title=f"The logged averages of {self.reward}",
+            answer=f"No verdict, since nothing says how the actions were allocated: the logged average of "
+            f"{self.reward} {shown}.",
+            details=[
+                "These averages may differ because of who got each action, and not because of what it did."
+            ],
+            figure=self.figure,
+            table=[["Action", "Rows", f"Logged average {self.reward}"], *rows],
+            advice=self.advice,
+            warnings=self.warnings,
+            assumptions=self.assumptions,
+        )
+
+
+class Shared(TypedDict):
+    """The fields of `Findings`, as keywords."""
+
+    reward: str
+    is_rate: bool
+    means: pd.DataFrame | None
+    advice: list[str]
+    warnings: list[str]
+    assumptions: list[str]
+
+
+def shared_fields(
+    log: LabelledLog,
+    assumptions: list[str],
+    advice: list[str] | None = None,
+    warnings: list[str] | None = None,
+    in_totals: bool = False,
+) -> Shared:
+    """The fields that every answer about this log has. With no design, its means and the flags replace the rest."""
+    known = log.known()
+    data = known.dataset()
+    means = None
+    if not log.has_design:
+        counts = data.sums().sum(axis=0)
+        seen = counts > 0
+        means = pd.DataFrame(
+            {
+                "action": np.array(log.action_labels, object)[seen],
+                "rows": counts[seen].astype(np.int64),
+                "mean": data.sums(data.rewards).sum(axis=0)[seen] / counts[seen],
+            }
+        )
+        assumptions, advice = [], _FLAGS[: 1 if in_totals else None]
+    elif log.unknown is not None:
+        pending = (
+            f"The {log.unknown.sum():,} pending outcomes among the rows used may be anything in the range."
+        )
+        assumptions = [*assumptions, pending]
+    if log.has_design and not (log.table.own or log.has_window or in_totals):
+        assumptions = [
+            *assumptions,
+            "Every outcome is complete. If some have yet to come, give --time and --window.",
+        ]
+    return Shared(
+        reward=log.rewards[0].text,
+        is_rate=log.rewards[0].bounds == (0, 1) and bool(np.isin(data.rewards, (0, 1)).all()),
+        means=means,
+        advice=advice or [],
+        warnings=list(dict.fromkeys([*log.warnings, *(warnings or ())])),
+        assumptions=list(dict.fromkeys([*assumptions, *log.assumptions])),
+    )

@@ -1,0 +1,227 @@
+"""Tests of whether the actions were drawn as stated. Each returns its evidence and a way to mend it, or None."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from seqtask_envs.model.dataset import Dataset
+from seqtask_envs.support import checks
+from seqtask_envs.support.arrays import Floats, Ints
+from seqtask_envs.support.checks import InputError
+from seqtask_lab.data.allocation import PROPENSITY, constant_probabilities, small_contexts
+from seqtask_lab.data.keywords import MISSING_AT_RANDOM
+from seqtask_lab.data.numbers import read_numbers
+from seqtask_lab.inference import diagnostics
+from seqtask_lab.inference.design import is_fixed, possible_cells
+from seqtask_lab.inference.diagnostics import FALSE_ALARM
+from seqtask_lab.inference.log_checks.case import Case
+from seqtask_lab.support.wording import percent
+
+_LONGEST_CYCLE = 7  # draws
+_LEAST_CERTAIN = 500  # rows, below which an adaptive design may show no pattern yet
+_GIVE_PROBABILITIES = "Give each row's probability with --propensity"
+
+
+def action_without_a_chance(case: Case) -> str | None:
+    """A policy uses an action that the log never has, or that had no chance in some context."""
+    log = case.log
+    if case.needed is None:
+        return None
+    logged = case.rows.sums().any(axis=0)
+    for action in np.flatnonzero(case.needed.any(axis=0) & ~logged):
+        name = log.action_labels[action]
+        hint = checks.suggestion(name, np.array(log.action_labels, object)[logged])
+        return f"the policy's {log.action_name} {name!r} is never in the log; {hint.removesuffix('?')}"
+    impossible = case.needed & ~possible_cells(log, case.rows)
+    if not log.has_design or not impossible.any():
+        return None
+    return (
+        f"the log has no row with {log.describe_cells(impossible)}, and that action seems to have had no chance "
+        "there, so nothing shows what it would bring. Leave that context out with --where, or merge it with another"
+    )
+
+
+def shares_misfit(case: Case) -> str | None:
+    """Some action was taken more often than its stated probabilities allow.
+
+    Over a context's rows, [A = a] / propensity has a mean of at most 1, whether or not the design was adaptive.
+    """
+    log, data = case.log, case.rows
+    vouched = (log.dropped and MISSING_AT_RANDOM in log.assumed) or (
+        log.filtered and "fair-filter" in log.assumed
+    )
+    if data.propensities is None or log.shares is not None or vouched:
+        return None
+    weights = 1 / np.minimum(data.propensities + log.rounding, 1)
+    counts = data.sums()
+    rows = counts.sum(axis=1, keepdims=True)
+    totals = data.sums(weights)
+    if case.units is None:
+        squares = data.sums(weights**2)
+        by_cell = totals - rows, squares - totals, squares - 2 * totals + rows
+        excess, *variances = (np.vstack([each.sum(axis=0), each]) for each in by_cell)
+    else:
+        excess, *variances = (totals - rows).sum(axis=0, keepdims=True), *_by_unit(data, weights, case.units)
+    beyond = diagnostics.beyond_chance(np.maximum(excess, 0), np.maximum(*variances))
+    if not beyond.any():
+        return None
+    place, action = np.argwhere(beyond)[0].tolist()
+    part = slice(None) if place == 0 else slice(place - 1, place)
+    taken, among = counts[part, action].sum(), rows[part].sum()
+    stated = taken / data.sums(1 / data.propensities)[part, action].sum()
+    where = "" if place == 0 else f" with {log.describe(place - 1)}"
+    return (
+        f"{log.action_name} is {log.action_labels[action]!r} in {taken:,.0f} of {among:,.0f} rows{where}, which is "
+        f"{percent(taken / among)}, and the stated probabilities give about {percent(stated)}. Chance cannot explain "
+        "that. If one action's rows were lost, the rest are not comparable, so restore them. If the column is the "
+        "probability of the treatment, give it as --treatment-probability. If it is wrong and the probabilities were "
+        "constant, say --randomised in its place. If people were randomised, name their column with --person"
+    )
+
+
+def _by_unit(data: Dataset, weights: Floats, units: Ints) -> tuple[Floats, Floats]:
+    """`[1][action]`: two estimates of the variance of Σ ([A = a] / propensity − 1), if a unit's rows are dependent."""
+    counts = np.ones(len(data)) if data.counts is None else data.counts
+    pairs, owners = np.unique(units * data.n_actions + data.actions, return_inverse=True)
+    totals, rows = np.bincount(owners, counts * weights), np.bincount(owners, counts)
+    sizes = np.bincount(units, counts)
+    expected, observed = (
+        np.bincount(pairs % data.n_actions, totals * (totals - part), data.n_actions)[None]
+        for part in (rows, 2 * sizes[pairs // data.n_actions])
+    )
+    return expected.astype(np.float64), observed + sizes @ sizes
+
+
+def propensities_that_vary(case: Case) -> str | None:
+    """The design is said to be randomised with constant probabilities, and the log's own column says otherwise."""
+    log = case.log
+    if log.shares is None or len(log.table.matches(PROPENSITY)) != 1:
+        return None
+    try:
+        stated = read_numbers(log.table, PROPENSITY)
+    except InputError:
+        return None
+    if (
+        not ((stated > 0) & (stated <= 1)).all()
+        or np.abs(diagnostics.centred(case.rows, stated)).max() <= 0.005
+    ):
+        return None
+    return (
+        f"--randomised says that the probabilities were constant, but the column {log.table.title(PROPENSITY)} runs "
+        f"from {stated.min():.3g} to {stated.max():.3g}, and varies for one action. Leave out --randomised so that "
+        "the column is used, or add what it depends on with --context"
+    )
+
+
+def small_contexts_differ(case: Case) -> str | None:
+    """The contexts that are too small for shares of their own differ in their shares beyond chance."""
+    log = case.log
+    if log.shares is None:
+        return None
+    is_small = small_contexts(case.rows.sums()).any(axis=1)
+    draws = (
+        case.rows
+        if case.units is None
+        else replace(case.rows, counts=None).take(case.draws(case.rows.rewards * 0))
+    )
+    counts = draws.sums()[is_small]
+    counts = counts[counts.sum(axis=1) > 1][:, counts.any(axis=0)]
+    if min(counts.shape) < 2:
+        return None
+    sizes = counts.sum(axis=1, keepdims=True)
+    shares = np.maximum(counts.sum(axis=0), 1) / counts.sum()
+    # For each action, the pairs of rows in one context that both have it, less those that chance would give.
+    surplus = (counts - sizes * shares) ** 2 - counts * (1 - 2 * shares) - sizes * shares**2
+    terms = (surplus / sizes).sum(axis=1)
+    variance = 2 * (shares @ shares - 2 * (shares**3).sum() + (shares @ shares) ** 2) * (1 - 1 / sizes).sum()
+    if not diagnostics.beyond_chance(
+        np.array([max(terms.sum(), 0)]), np.array([max(variance, terms @ terms)])
+    ).any():
+        return None
+    return (
+        f"--randomised takes the {is_small.sum():,} smallest contexts to share their probabilities, but their actions' "
+        f"shares differ by more than chance. {_GIVE_PROBABILITIES}, or use fewer contexts"
+    )
+
+
+def schedule(case: Case) -> str | None:
+    """In the order of time, an action comes again after a few draws far more often than chance, or hardly ever."""
+    timeline = case.timeline
+    if timeline is None or case.rows.propensities is None:
+        return None
+    draws = case.draws(timeline.times)
+    tied = np.diff(timeline.times[draws]) == 0
+    if (tied & (np.diff(case.rows.actions[draws]) != 0)).any():
+        return None  # the order of such draws is unknown
+    data = case.rows.take(draws[np.append(True, ~tied)])
+    assert data.propensities is not None
+    law = constant_probabilities(case.rows) if is_fixed(case.log, case.rows) else None
+    for lag in range(1, min(_LONGEST_CYCLE + 1, len(data))):
+        repeats = data.actions[lag:] == data.actions[:-lag]
+        # The chance of the earlier action, or for an adaptive design with several actions an upper bound on it.
+        chances = np.where(repeats, data.propensities[lag:], 1 - data.propensities[lag:])
+        if law is not None:
+            chances = law[data.contexts[lag:], data.actions[:-lag]]
+        seen, expected = float(repeats.mean()), float(chances.mean())
+        too_many = seen - expected > (1 - expected) / 10
+        too_few = seen < expected / 3 and (law is not None or data.n_actions == 2)
+        surprise = repeats.size * (
+            special.rel_entr(seen, expected) + special.rel_entr(1 - seen, 1 - expected)
+        )
+        if (too_many or too_few) and surprise > math.log(2 * _LONGEST_CYCLE / FALSE_ALARM):
+            return _schedule_evidence(case, lag, seen, expected)
+    return None
+
+
+def _schedule_evidence(case: Case, lag: int, seen: float, expected: float) -> str:
+    evidence = (
+        f"{case.log.action_name} is the same as {'in the draw' if lag == 1 else f'{lag} draws'} before in "
+        f"{percent(seen)} of the draws, where chance gives about {percent(expected)}. Actions that follow a schedule, "
+        "or that nobody drew, as with the weather, cannot be told apart from a trend or a cycle"
+    )
+    if lag > 1 or seen < expected:
+        return evidence
+    flag = "--person" if case.periods is None else "--block"
+    return f"{evidence}. Only if one random draw really set several rows, name the column of those draws with {flag}"
+
+
+def shares_that_change(case: Case) -> str | None:
+    """The probabilities are said to have been constant, and the actions' shares move over time."""
+    log = case.log
+    if log.table.own is not None or not is_fixed(log, case.rows) or case.order is None:
+        return None
+    draws = case.draws(case.order.times)
+    data = case.rows.take(draws)
+    shift = diagnostics.shift_in_shares(
+        data if case.units is None else replace(data, counts=None), case.order.times[draws]
+    )
+    if shift is None:
+        return None
+    action, least, most = shift
+    mend = _GIVE_PROBABILITIES + ("" if case.periods else ", or add the period with --context")
+    return (
+        f"the probabilities are said to have been constant, but by {case.order.name} the share of "
+        f"{log.action_labels[action]!r} moves between {percent(least)} and {percent(most)}, as in a ramp-up. A trend "
+        f"would then pass for an effect. {mend}"
+    )
+
+
+def actions_without_a_draw(case: Case) -> str | None:
+    """Most propensities are 1, so that something set the actions, and nothing shows that it was the earlier rows."""
+    data = case.rows
+    if (
+        data.propensities is None
+        or case.log.table.own is not None
+        or case.is_weighted
+        or case.periods is not None
+    ):
+        return None
+    certain = (data.propensities == 1) & (np.count_nonzero(data.sums(), axis=1) > 1)[data.contexts]
+    if certain.sum() <= max(certain.size / 2, _LEAST_CERTAIN) or diagnostics.has_pattern(data):
+        return None
+    return (
+        f"{certain.sum():,} of {certain.size:,} propensities are 1, so those actions were not drawn at random, and "
+        "they do not follow from the earlier rows. Add the columns that set them with --context"
+    )

@@ -1,0 +1,88 @@
+"""The list of checks. To add one, write a function of a `Case` that returns its evidence or None, and list it here.
+
+Each statistical test refuses about one sound log in a thousand, or fewer. A test that stays quiet proves nothing.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from seqtask_envs.support import checks
+from seqtask_envs.support.checks import InputError
+from seqtask_lab.data.keywords import MISSING_AT_RANDOM, UNCONFOUNDED, Reading, assumed_names
+from seqtask_lab.inference.log_checks import allocation, dependence, rows
+from seqtask_lab.inference.log_checks.case import Case
+
+FIXED_POLICY = "fixed-policy"
+
+
+class Check(NamedTuple):
+    """An assumption that a verdict rests on.
+
+    Attributes:
+        claim: What a user who assumes it vouches for.
+        tests: Each returns None, or the evidence against the claim and the way to mend it.
+    """
+
+    claim: str
+    tests: tuple[Callable[[Case], str | None], ...]
+
+
+# A fault that would explain another's evidence comes before it.
+CHECKS = {
+    "labels": Check("each label means what it was taken to mean", (rows.doubtful_labels,)),
+    "counts": Check("all whom a row counts had exactly its reward", (rows.averages_as_counts,)),
+    "fair-filter": Check("the actions had no effect on which rows --where keeps", (rows.filter_on_outcome,)),
+    MISSING_AT_RANDOM: Check(
+        "the missing outcomes are like those that are known", (rows.many_pending, rows.uneven_losses)
+    ),
+    "independent": Check(
+        "the rows are independent",
+        (dependence.randomised_groups, dependence.runs_of_one_action, dependence.uneven_trials),
+    ),
+    "overlap": Check(
+        "a policy may use an action that the log lacks, whose reward may then be anything in its range",
+        (allocation.action_without_a_chance,),
+    ),
+    "probabilities": Check("the stated probabilities are right", (allocation.shares_misfit,)),
+    UNCONFOUNDED: Check(
+        "only the context columns and earlier rows set the actions",
+        (
+            allocation.propensities_that_vary,
+            allocation.small_contexts_differ,
+            allocation.schedule,
+            allocation.shares_that_change,
+            allocation.actions_without_a_draw,
+        ),
+    ),
+    "no-drift": Check("the rewards did not change over time", (dependence.uncorrected_drift,)),
+    "no-carry-over": Check("each outcome comes from its own row's action alone", (dependence.carry_over,)),
+    FIXED_POLICY: Check(
+        "the policies were fixed without looking at these rows", (rows.learnt_on_these_rows,)
+    ),
+}
+
+
+def check_names(reading: Reading) -> None:
+    """Raise `InputError` if `assume` has a name that is not a check's."""
+    for name in assumed_names(reading):
+        checks.choice("assume", name, CHECKS)
+
+
+def verify(case: Case) -> list[str]:
+    """Raise `InputError` at the first check that the log fails and the user has not assumed.
+
+    A log with no design gets no verdict, so it needs no check other than that it has the policy's actions.
+
+    Returns:
+        A sentence for each check that was assumed, to list among the answer's assumptions.
+    """
+    log = case.log
+    for name, check in CHECKS.items():
+        if name in log.assumed or not (log.has_design or name == "overlap"):
+            continue
+        for test in check.tests:
+            if evidence := test(case):
+                raise InputError(
+                    f"{evidence}. If you are sure that {check.claim}, add --assume {name} (in Python, assume={name!r})"
+                )
+    return [f"On your word (--assume {name}), {CHECKS[name].claim}." for name in dict.fromkeys(log.assumed)]

@@ -1,0 +1,160 @@
+"""Tests of whether the rows are independent draws. Each returns its evidence and a way to mend it, or None."""
+
+import numpy as np
+from scipy import special
+
+from seqtask_envs.model.dataset import Dataset
+from seqtask_envs.support.arrays import Ints, ratio
+from seqtask_lab.inference import diagnostics
+from seqtask_lab.inference.design import is_fixed
+from seqtask_lab.inference.log_checks.case import Case
+from seqtask_lab.inference.log_checks.groups import rewards_differ
+
+_MOST_PERIODS = 50_000  # a longer log has a row for each visitor, and not for each period
+_MOST_ACTIONS = 10
+# The first and last lag of each stretch of later rows in which an action's effect is looked for
+_LAGS = (*((lag, lag) for lag in range(1, 15)), (1, 3), (1, 7), (1, 14), (8, 28))
+_LEAST_RUNS = 20
+_LEAST_DISPERSION = 1.1  # times the variance of independent trials
+
+
+def carry_over(case: Case) -> str | None:
+    """A row's action goes with the rewards of later rows, as when each row is a day's total."""
+    log = case.log
+    is_series = log.counts is None or log.in_trials
+    if case.periods or log.table.own or not is_series or len(case.rows) > _MOST_PERIODS or case.order is None:
+        return None
+    order = np.argsort(case.order.times)
+    if (np.diff(case.order.times[order]) == 0).any() or not 1 < case.rows.n_actions <= _MOST_ACTIONS:
+        return None
+    data = case.rows.take(order)
+    is_constant = data.propensities is None or is_fixed(log, data)
+    if is_constant and diagnostics.shift_in_shares(data, case.order.times[order]):
+        return None  # the chances are then not known, and a trend would pass for a carry-over
+    units = np.arange(len(data)) if case.units is None else case.units[order]
+    surprises = np.eye(data.n_actions)[data.actions].T / case.chances[order] - 1
+    so_far = np.append(0, diagnostics.centred(data, data.rewards).cumsum())
+    places = np.arange(len(data))
+    sums, variances = np.zeros((2, len(_LAGS), data.n_actions))
+    for place, (first, last) in enumerate(_LAGS):
+        later = (
+            so_far[np.minimum(places + last + 1, len(data))] - so_far[np.minimum(places + first, len(data))]
+        )
+        for action, surprise in enumerate(surprises):
+            terms = np.bincount(units, surprise * later)
+            sums[place, action] = terms.sum()
+            variances[place, action] = max(terms @ terms, (surprise @ surprise) * (later @ later) / len(data))
+    if not diagnostics.beyond_chance(sums, variances).any():
+        return None
+    first, last = _LAGS[ratio(sums**2, variances, 0.0).max(axis=1).argmax()]
+    return (
+        f"a row's {log.action_name} goes with {log.rewards[0].text} {first if first == last else f'{first} to {last}'} "
+        "rows later, so outcomes seem to be credited to later actions than those that earned them. If each row is a "
+        "period's total, use seqtask lags"
+    )
+
+
+def randomised_groups(case: Case) -> str | None:
+    """The rows that share a value in some unused column also share their action."""
+    if case.groups is None:
+        return None
+    log = case.log
+    title = log.table.header[case.groups.place]
+    count = np.unique(case.codes(case.groups.place)).size
+    return (
+        f"the {len(case.rows):,} rows have {count:,} values of {title}, and rows with one value nearly always share "
+        f"their {log.action_name}. So it seems that those were randomised, and the log holds less evidence than its "
+        f"size suggests. Add --person {title if title.isidentifier() else repr(title)} (evaluate then needs --final). "
+        "If rows are periods whose outcomes come later, use seqtask lags"
+    )
+
+
+def runs_of_one_action(case: Case) -> str | None:
+    """The rows come in runs with one action and like rewards, as one person's rows do, and no column says whose."""
+    data = case.rows
+    if case.units is not None or case.log.table.own or data.counts is not None:
+        return None
+    changes = np.diff(data.actions) != 0
+    chances = case.chances[1:]
+    expected = np.where(changes, chances, 1 - chances).sum()
+    if not _LEAST_RUNS <= changes.sum() < expected / 2 or data.propensities is None:
+        return None
+    runs = np.append(0, changes.cumsum())
+    keys = (data.contexts, np.unique(data.rewards, return_inverse=True)[1], *map(case.codes, case.unused))
+    if any(_is_sort_key(key, data, runs) for key in keys) or not rewards_differ(data, runs):
+        return None
+    return (
+        f"the {len(data):,} rows come in {runs[-1] + 1:,} runs with one {case.log.action_name}, and rows in a run have "
+        f"like values of {case.log.rewards[0].text}. That happens if people or sites were randomised, and each has "
+        "several rows. Add a column that names them, and give it with --person"
+    )
+
+
+def _is_sort_key(key: Ints, data: Dataset, runs: Ints) -> bool:
+    """Whether the rows seem to have been sorted by this column, and then by their action."""
+    pairs = (key + 1) * data.n_actions + data.actions
+    stretches = 1 + np.count_nonzero(np.diff(pairs))
+    is_mixed = np.unique(key).size < 0.75 * stretches
+    return bool(is_mixed and stretches == np.unique(pairs).size <= 2 * (runs[-1] + 1))
+
+
+def uneven_trials(case: Case) -> str | None:
+    """Rows of trials differ in their rates far more than independent trials would.
+
+    That is harmless in a table that is broken down by day or site, with every action in each.
+    """
+    rows = case.rows
+    if not case.log.in_trials or rows.counts is None or rows.people is not None or _is_breakdown(case):
+        return None
+    means = ratio(rows.sums(rows.rewards), rows.sums(), 0.0).ravel()[rows.cells]
+    variances = means * (1 - means) / rows.counts
+    used = (variances > 0) & (rows.counts > 1)
+    squares = ratio((rows.rewards - means) ** 2, variances, 0.0)[used]
+    degrees = squares.size - np.unique(rows.cells[used]).size
+    if degrees <= 0 or squares.sum() <= _LEAST_DISPERSION * degrees:
+        return None
+    # Rare successes give the squares a heavier tail than a chi-square's.
+    kurtosis = np.mean((1 - 6 * means * (1 - means))[used] / (rows.counts**2 * variances)[used])
+    heaviness = max(1 + kurtosis / 2, 1.0)
+    if special.chdtrc(degrees / heaviness, squares.sum() / heaviness) >= diagnostics.FALSE_ALARM / 2:
+        return None
+    return (
+        f"the rows' rates of {case.log.rewards[0].text} vary {squares.sum() / degrees:.3g} times as much as "
+        "independent trials allow. If a row is one person, or each action was given to a whole row, name a column that "
+        "tells the rows apart with --person (evaluate then needs --final)"
+    )
+
+
+def _is_breakdown(case: Case) -> bool:
+    """Whether some columns part the rows into strata, of which nearly all have one row for each action."""
+    rows = case.rows
+    strata = rows.contexts
+    times = [] if case.timeline is None else [np.unique(case.timeline.times, return_inverse=True)[1]]
+    for codes in (*times, *map(case.codes, case.unused)):
+        finer = np.unique(strata * (codes.max() + 2) + codes + 1, return_inverse=True)[1]
+        pairs, counts = np.unique(finer * rows.n_actions + rows.actions, return_counts=True)
+        has_company = np.bincount(pairs // rows.n_actions)[finer] > 1
+        if has_company.mean() >= 0.9:
+            strata = finer
+            if (counts == 1).all():
+                return True
+    return False
+
+
+def uncorrected_drift(case: Case) -> str | None:
+    """Both the actions' shares and the rewards move over time, and there are no probabilities to correct for it."""
+    log = case.log
+    propensities = case.rows.propensities
+    has_weights = propensities is not None and np.mean(propensities == 1) < 0.01
+    if has_weights or case.is_weighted or case.periods is not None or case.order is None:
+        return None
+    draws = case.draws(case.order.times)
+    data = case.rows.take(draws)
+    times = case.order.times[draws]
+    if diagnostics.shift_in_shares(data, times) is None or not diagnostics.rewards_drift(data, times):
+        return None
+    return (
+        f"both the actions' shares and {log.rewards[0].text} move with {case.order.name}, so an action may look good "
+        "only because it was used at a good time. Give the probabilities of a randomised design with --propensity, "
+        "or add the period with --context"
+    )

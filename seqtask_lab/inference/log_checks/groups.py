@@ -1,0 +1,74 @@
+"""Telling whether the values of a column, such as people or sites, were randomised in place of the rows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from seqtask_envs.model.dataset import Dataset
+from seqtask_envs.support.arrays import Floats, Ints
+from seqtask_lab.inference.diagnostics import FALSE_ALARM, centred
+
+_LEAST_AGREEMENT = 0.8  # from 0 if rows were randomised, to 1 if each group has one action
+_LEAST_SCORE = 4.0  # standard errors
+_LEAST_SIZE = 1.1  # of a row's group, on average; smaller groups could hardly widen an interval
+_MANY_GROUPS = 10
+
+
+class Groups(NamedTuple):
+    """A column of the table, and how many different values it has."""
+
+    place: int
+    values: int
+
+
+def randomised_groups(place: int, codes: Ints, data: Dataset, chances: Floats, share: float) -> Groups | None:
+    """The column, if rows with one value in it share their action far more often than their chances allow.
+
+    A recoding of the action does that too, so at least two actions must each have several values. If there are only a
+    few, they may be variants of an action, and they count only if their rewards differ beyond chance.
+
+    Args:
+        codes: Each row's value as a number, or -1 if it is blank.
+        share: The part of the log that these rows are a random sample of.
+    """
+    filled = codes >= 0
+    if 2 * filled.sum() < codes.size:
+        return None
+    codes = codes[filled]
+    sizes = np.bincount(codes)[codes]
+    if 1 + (sizes.mean() - 1) / share < _LEAST_SIZE:
+        return None
+    data = data.take(filled)
+    _, firsts, owners, alike = np.unique(
+        codes * data.n_actions + data.actions, return_index=True, return_inverse=True, return_counts=True
+    )
+    others = (sizes - 1) / sizes  # so that a group of n rows counts as n - 1 comparisons
+    agreements = (alike[owners] - 1) / np.maximum(sizes - 1, 1)
+    expected_changes = float(others @ (1 - chances[filled]))
+    surplus = float(others @ (agreements - chances[filled]))
+    if surplus <= max(_LEAST_AGREEMENT * expected_changes, _LEAST_SCORE * math.sqrt(expected_changes), 1):
+        return None
+    count = np.unique(codes).size
+    if np.count_nonzero(np.bincount(data.actions[firsts]) > 1) < 2 or count <= np.unique(data.cells).size:
+        return None
+    return Groups(place, count) if count >= _MANY_GROUPS or rewards_differ(data, codes) else None
+
+
+def rewards_differ(data: Dataset, groups: Ints) -> bool:
+    """Whether groups of rows differ in their rewards beyond their cells and chance, by an analysis of variance.
+
+    If the reward never varies inside a group, the groups may be a recoding of it, and count only if they are more.
+    """
+    residuals = centred(data, data.rewards)
+    sizes = np.bincount(groups)
+    between = float((np.bincount(groups, residuals)[sizes > 0] ** 2 / sizes[sizes > 0]).sum())
+    within = float(residuals @ residuals) - between
+    degrees = np.count_nonzero(sizes) - np.unique(data.actions).size, len(data) - np.count_nonzero(sizes)
+    if min(degrees) <= 0 or between == 0:
+        return False
+    if within <= 1e-9 * between:
+        kinds = len(np.unique(np.column_stack([data.cells, data.rewards]), axis=0))
+        return bool(np.count_nonzero(sizes) > 2 * kinds)
+    return bool(special.fdtrc(*degrees, between / degrees[0] / (within / degrees[1])) < FALSE_ALARM)

@@ -1,0 +1,144 @@
+"""Tests of what the rows are, and of which were left out. Each returns its evidence and a way to mend it, or None."""
+
+import numpy as np
+import pandas as pd
+
+from seqtask_envs.support.arrays import ratio
+from seqtask_lab.data.labelled import LabelledLog, Removal
+from seqtask_lab.data.labels import distinct
+from seqtask_lab.data.numbers import read_numbers
+from seqtask_lab.data.rewards import parse_reward
+from seqtask_lab.inference import diagnostics
+from seqtask_lab.inference.log_checks.case import Case
+from seqtask_lab.support.wording import percent
+
+_MOST_LEVELS = 20  # of a scale, such as a rating
+_LARGE_COUNT = 10
+
+
+def doubtful_labels(case: Case) -> str | None:
+    """Reading met a label that seems to be a misspelling, a total or a code for something else."""
+    return next(iter(case.log.table.doubts), None)
+
+
+def averages_as_counts(case: Case) -> str | None:
+    """Rows with `--count` hold averages or totals.
+
+    In a table of frequencies the actions share their commonest values, or most values are counted once. Averages by
+    day or site instead have values of their own, or finely graded ones, and counts that do not tail off.
+    """
+    log, data = case.log, case.rows
+    if (
+        data.counts is None
+        or log.in_trials
+        or np.isin(data.rewards, (0, 1)).all()
+        or np.median(data.counts) < 2
+    ):
+        return None
+    values, levels = np.unique(data.rewards, return_inverse=True)
+    actions = np.bincount(np.unique(levels * data.n_actions + data.actions) // data.n_actions)
+    are_own = data.mean((actions > 1)[levels].astype(np.float64)) < 0.2
+    recur = np.unique(data.cells * values.size + levels).size < len(data)
+    are_graded = values.size > _MOST_LEVELS or (2 * values % 1 != 0).any()
+    are_flat = np.quantile(data.counts, 0.1) >= max(_LARGE_COUNT, np.quantile(data.counts, 0.9) / 4)
+    if not (are_own or (recur and are_graded and are_flat)):
+        return None
+    return (
+        f"--count says that all {log.columns['count'][0]} of a row had exactly its {log.rewards[0].text}, but values "
+        f"such as {data.rewards[0]:g} look like averages or totals, which hide how much individuals differ. For "
+        "successes give --trials instead. For averages leave out --count, so that each row is one draw"
+    )
+
+
+def filter_on_outcome(case: Case) -> str | None:
+    """`--where` chooses rows by the outcome, or by something that the action changes and that settles the outcome."""
+    log = case.log
+    removal = log.filtered
+    if removal is None:
+        return None
+    table = removal.table
+    chosen_by = list(map(table.matches, removal.columns))
+    for reward in log.rewards:
+        outcomes = [
+            name for name in parse_reward(table, reward.text).columns if name in log.columns["outcome"]
+        ]
+        shared = [name for name in outcomes if table.matches(name) in chosen_by]
+        settles = all(len(distinct(table.take(removal.removed), name)[1]) == 1 for name in outcomes)
+        uneven = _uneven_removal(log, removal) if outcomes and (shared or settles) else None
+        if uneven or (shared and shared == outcomes):
+            cause = f"the outcome {shared[0]}" if shared else f"something that settles {reward.text}"
+            return (
+                f"--where chooses rows by {cause}{f', and removes {uneven}' if uneven else ''}. The actions' remaining "
+                "rows are then not comparable. Leave out --where; to cap extreme values, use min in --reward"
+            )
+    return None
+
+
+def uneven_losses(case: Case) -> str | None:
+    """The rows that `--drop-missing` left out are a larger share of one action's than of another's."""
+    log = case.log
+    uneven = None if log.dropped is None else _uneven_removal(log, log.dropped)
+    if log.dropped is None or uneven is None:
+        return None
+    return (
+        f"{' or '.join(log.dropped.columns)} is missing in {uneven}, so the action affects which rows are left, and "
+        "they may not be comparable. Fill the values in. If outcomes have not come yet, give --time and --window"
+    )
+
+
+def _uneven_removal(log: LabelledLog, removal: Removal) -> str | None:
+    """The shares that were removed, in words, if they differ between the actions beyond chance."""
+    table = removal.table
+    codes, labels = distinct(table, log.action_name)
+    counts = np.ones(len(table))
+    for name in log.columns["count"]:
+        counts = np.nan_to_num(read_numbers(table, name))
+    counts = (
+        counts * (np.bincount(codes, ~removal.removed) > 0)[codes]
+    )  # a footer's or a blank action is no action
+    rows, lost = (np.bincount(codes, each).astype(np.float64) for each in (counts, counts * removal.removed))
+    removed = ratio(lost, rows, np.nan)
+    overall = counts @ removal.removed / counts.sum()
+    extremes = int(np.nanargmax(removed)), int(np.nanargmin(removed))
+    shares = rows / rows.sum()
+    sums = np.nan_to_num(rows * (removed - overall))
+    variances = rows * (1 - shares) * overall * (1 - overall)
+    for action in np.argsort(-ratio(sums**2, variances, 0.0))[:2]:
+        terms = ((codes == action) - shares[action]) * (removal.removed - overall)
+        sandwich = counts @ terms**2
+        for name in log.columns["person"]:
+            sandwich = np.sum(np.bincount(pd.factorize(table.column(name))[0] + 1, counts * terms) ** 2)
+        evidence = np.where(np.arange(sums.size) == action, sums, 0)
+        if diagnostics.beyond_chance(evidence, np.maximum(variances, sandwich)).any():
+            return " and ".join(
+                f"{percent(removed[each])} of the rows of {labels[each]!r}" for each in extremes
+            )
+    return None
+
+
+def many_pending(case: Case) -> str | None:
+    """So many outcomes are pending, and so early in the log, that they could decide the verdict."""
+    cut = case.log.cut
+    if cut is None or not cut.needs_unknown:
+        return None
+    if not cut.drops_most and (cut.has_few_unknown or case.is_stable):
+        return None
+    unknown = 0 if case.log.unknown is None else case.log.unknown.sum()
+    bounded = all(reward.bounds for reward in case.log.rewards)
+    return (
+        f"{unknown:,} of {len(case.rows):,} outcomes are pending, and only {cut.before_oldest:,} decisions precede the "
+        "oldest of those. The outcomes that came first may favour the quicker action. Record the others, with 0 where "
+        "nothing happened. If they are merely slow, give the longest that one can take with --window"
+        + ("" if bounded else ". A few that never come do no harm once --reward-range bounds them")
+    )
+
+
+def learnt_on_these_rows(case: Case) -> str | None:
+    """A policy plays what did best in the very rows that judge it, and the interval cannot allow for that."""
+    if not case.is_leaked:
+        return None
+    return (
+        "the policy or the baseline plays what did best in these same rows, so it seems to have been learnt on them, "
+        "and would look better than it is. Evaluate it on other rows, or use --method cells without --final, whose "
+        "interval holds for all policies at once"
+    )
