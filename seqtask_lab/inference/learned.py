@@ -133,7 +133,9 @@ class Learned(Findings):
             lead = f"{first.best} had the highest average {self.reward}, {self._level(first.estimate)}"
             return f"{lead}, and is the only action." if first.rival is None else f"{lead}, {sureness}."
         if self._has_intervals:
-            where = {0: "none of them", len(contexts): "each"}.get(clear, f"{clear:,} of the {len(contexts):,}")
+            where = {0: "none of them", len(contexts): "each"}.get(
+                clear, f"{clear:,} of the {len(contexts):,}"
+            )
             sureness = f"{'and' if clear else 'but'} its lead is clear in {where}"
         if contexts["best"].nunique() == 1:
             return f"{first.best} had the highest average {self.reward} in every group, {sureness}."

@@ -67,8 +67,12 @@ class Plan(Findings):
         advice = f"Choose the action at random in {percent(self.alpha)} of the rounds"
         if self.floor is not None:
             advice = f"Give every action a probability of at least {percent(self.floor)}"
-        price = f"about {number(self.price_now)}" if self.price_now > 0 else "nothing measurable"
-        return f"{advice}, which costs {price} in {self.reward} now and saves about {number(self.gain_later)} later."
+        price = (
+            f"about {number(self.price_now)} units of {self.reward}"
+            if self.price_now > 0
+            else "nothing measurable"
+        )
+        return f"{advice}, which costs {price} now and saves about {number(self.gain_later)} later."
 
     def _chances(self) -> str:
         without = f", against {self.ucb_chance_best:.1%} without" if self.worth_exploring else ""

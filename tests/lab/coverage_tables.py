@@ -1,8 +1,12 @@
 """The manual's tables of coverage, for `make results`. The tests run a part of each."""
 
+import contextlib
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
+from seqtask_envs import InputError
 from seqtask_lab import evaluate
 from tests.lab import simulated_logs
 from tests.lab.simulated_logs import B_LESS_A, uniform
@@ -98,6 +102,15 @@ def designs(random):
     )
 
 
+def answered(function, logs):
+    """The answers on the logs that pass the checks. A table of its own has the rate of false alarms."""
+    answers = []
+    for log in logs:
+        with contextlib.suppress(InputError):
+            answers.append(function(log))
+    return answers
+
+
 def summary(ends, truth):
     low, high = np.transpose(ends)
     return f"{((low <= truth) & (truth <= high)).mean():.3f} | {np.median(high - low):.3g}"
@@ -106,7 +119,7 @@ def summary(ends, truth):
 def differences():
     rows = ["| Design | True difference | Method | Coverage | Width |", "|---|---:|---|---:|---:|"]
     for name, gain, design, logs in designs(np.random.default_rng(0)):
-        found = [evaluate(log, propensity="p", final=True, **design, **B_LESS_A) for log in logs]
+        found = answered(partial(evaluate, propensity="p", final=True, **design, **B_LESS_A), logs)
         method = pd.Series([each.method for each in found]).mode()[0]
         ends = [each.difference_interval for each in found]
         rows.append(f"| {name} | {gain} | `{method}` | {summary(ends, gain)} |")
@@ -123,9 +136,10 @@ def lags():
 def any_time():
     """For always playing the worse action."""
     rows = ["| α | Coverage | Width |", "|---|---:|---:|"]
+    worse = partial(evaluate, policy="always:0", action="arm", reward="y", propensity="p")
     for alpha in (1, 0.1, 0.01, 0):
         logs = ucb(np.random.default_rng(0), alpha, 0.2, rows=1000)
-        ends = [evaluate(log, "always:0", action="arm", reward="y", propensity="p").interval for log in logs]
+        ends = [each.interval for each in answered(worse, logs)]
         rows.append(f"| {alpha} | {summary(ends, 0.4)} |")
     return "\n".join([*rows, ""])
 

@@ -1,5 +1,6 @@
 """Simulated logs with a known truth: hard designs on which an interval must cover, and sound ones that must pass."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -40,6 +41,21 @@ def batched_thompson(random, rates, floor=0.05, size=200):
         )
         np.add.at(seen, (batch["arm"], batch["y"]), 1)
     return pd.concat(batches, ignore_index=True)
+
+
+def ucb(random, alpha, rows=1000):
+    """UCB1 on the rates 0.4 and 0.6, with a share `alpha` of uniform play."""
+    pulls, totals, steps = [0, 0], [0, 0], []
+    for step, (choice, luck) in enumerate(random.random((rows, 2)).tolist(), 1):
+        bounds = [
+            (totals[a] + math.sqrt(2 * math.log(step) * n)) / n if n else 9 for a, n in enumerate(pulls)
+        ]
+        chance = alpha / 2 + (1 - alpha) * (0.5 if bounds[0] == bounds[1] else bounds[1] > bounds[0])
+        arm = int(choice < chance)
+        pulls[arm] += 1
+        totals[arm] += (y := int(luck < 0.4 + 0.2 * arm))
+        steps.append((arm, y, chance if arm else 1 - chance))
+    return pd.DataFrame(steps, columns=["arm", "y", "p"])
 
 
 def ramp(random, shares=(0.05, 0.95), rates=(0.4, 0.5), rows=2000):
@@ -310,6 +326,11 @@ SOUND = {
     "batched Thompson sampling under drift, to two decimals": (
         lambda random: with_extras(random, batched_thompson(random, np.linspace(0.3, 0.5, 20)).round(2)),
         difference(propensity="p"),
+    ),
+    "UCB with 1% of uniform play": (lambda random: ucb(random, 0.01), difference(propensity="p")),
+    "UCB, with no probabilities and `--assume unconfounded`": (
+        lambda random: ucb(random, 0),
+        difference(assume="unconfounded"),
     ),
     "people of unequal size": (
         lambda random: clusters(random, unequal_sizes(random)),

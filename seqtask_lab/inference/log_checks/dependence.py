@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from seqtask_envs.model.dataset import Dataset
-from seqtask_envs.support.arrays import Ints, ratio
+from seqtask_envs.support.arrays import Floats, Ints, ratio
 from seqtask_lab.inference import diagnostics
 from seqtask_lab.inference.design import is_fixed
 from seqtask_lab.inference.log_checks.case import Case
@@ -14,6 +14,7 @@ _MOST_PERIODS = 50_000  # a longer log has a row for each visitor, and not for e
 _MOST_ACTIONS = 10
 # The first and last lag of each stretch of later rows in which an action's effect is looked for
 _LAGS = (*((lag, lag) for lag in range(1, 15)), (1, 3), (1, 7), (1, 14), (8, 28))
+_LEAST_CHANCE = 0.05  # below it, a weight is too seldom drawn for the mean of a few hundred to be near 1
 _LEAST_RUNS = 20
 _LEAST_DISPERSION = 1.1  # times the variance of independent trials
 
@@ -28,11 +29,10 @@ def carry_over(case: Case) -> str | None:
     if (np.diff(case.order.times[order]) == 0).any() or not 1 < case.rows.n_actions <= _MOST_ACTIONS:
         return None
     data = case.rows.take(order)
-    is_constant = data.propensities is None or is_fixed(log, data)
-    if is_constant and diagnostics.shift_in_shares(data, case.order.times[order]):
-        return None  # the chances are then not known, and a trend would pass for a carry-over
+    surprises = _surprises(case, data, order)
+    if surprises is None:
+        return None
     units = np.arange(len(data)) if case.units is None else case.units[order]
-    surprises = np.eye(data.n_actions)[data.actions].T / case.chances[order] - 1
     so_far = np.append(0, diagnostics.centred(data, data.rewards).cumsum())
     places = np.arange(len(data))
     sums, variances = np.zeros((2, len(_LAGS), data.n_actions))
@@ -52,6 +52,21 @@ def carry_over(case: Case) -> str | None:
         "rows later, so outcomes seem to be credited to later actions than those that earned them. If each row is a "
         "period's total, use seqtask lags"
     )
+
+
+def _surprises(case: Case, data: Dataset, order: Ints) -> Floats | None:
+    """`[action][row]`: whether it was taken, shifted to the mean 0 given earlier rows; or None."""
+    assert case.order is not None
+    chances = case.chances[order]
+    played = np.eye(data.n_actions)[data.actions].T
+    if data.propensities is None and diagnostics.has_pattern(data):
+        return None
+    if data.propensities is None or is_fixed(case.log, data):
+        # If the shares moved, the chances are not known, and a trend would pass for a carry-over.
+        return None if diagnostics.shift_in_shares(data, case.order.times[order]) else played / chances - 1
+    if data.n_actions == 2:
+        return np.asarray(played - np.where(played, chances, 1 - chances))
+    return played / chances - 1 if chances.max() < 1 - _LEAST_CHANCE * (data.n_actions - 1) else None
 
 
 def randomised_groups(case: Case) -> str | None:
