@@ -4,10 +4,12 @@ import functools
 import hashlib
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 
+import gymnasium as gym
 import numpy as np
 
+from seqtask_envs.model.task import Task
 from seqtask_envs.support.plain import Table
 
 _NOT_SETTINGS = ("env", "seed")
@@ -29,25 +31,37 @@ def keeping_settings(constructor: Callable[..., None]) -> Callable[..., None]:
         bound = signature.bind(agent, *arguments, **keywords)
         bound.apply_defaults()
         # A subclass's constructor returns last, so its arguments replace those that it gave its parent's.
-        vars(agent)["_constructor_arguments"] = _described(dict(list(bound.arguments.items())[1:]))
+        named = list(bound.arguments.items())[1:]
+        vars(agent)["_constructor_arguments"] = {
+            name: _described(value) for name, value in named if name not in _NOT_SETTINGS
+        }
 
     return construct
 
 
 def _described(value: object) -> object:
-    """A large array stands as its digest, and an object that is not data, such as an env, as its type's name."""
-    if isinstance(value, np.ndarray | np.generic):
-        if value.size > _MOST_LISTED:
-            return hashlib.sha256(value.tobytes()).hexdigest()
-        value = value.tolist()
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    if isinstance(value, str | int | float | None):
+    """A value as plain data. A function stands as its name, a large array as its digest, and an env as nothing."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
         return value
-    if isinstance(value, list | tuple):
-        return [_described(item) for item in value]
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.size > _MOST_LISTED:
+        return hashlib.sha256(value.astype(np.float64).tobytes()).hexdigest()
+    if isinstance(value, np.ndarray):
+        return _described(value.tolist())
+    if isinstance(value, list | tuple | range):
+        is_long = len(value) > _MOST_LISTED and all(isinstance(item, int | float) for item in value)
+        return _described(np.array(value, np.float64)) if is_long else [_described(item) for item in value]
     if isinstance(value, Mapping):
-        return {str(name): _described(item) for name, item in value.items() if name not in _NOT_SETTINGS}
+        pairs = ([str(name), _described(item)] for name, item in value.items() if name not in _NOT_SETTINGS)
+        return sorted(pairs, key=str)
+    if isinstance(value, Set):
+        return sorted(map(_described, value), key=str)
+    if isinstance(value, functools.partial):
+        return _described([value.func, value.args, value.keywords])
+    if isinstance(value, Task | gym.Env):
+        return None
     if hasattr(value, "act") and hasattr(value, "__dict__") and not isinstance(value, type):
         return settings_of(value)
-    return getattr(value, "__name__", "an object")
+    text = getattr(value, "__name__", None) or repr(value)
+    return type(value).__name__ if " at 0x" in str(text) else str(text)

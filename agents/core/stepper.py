@@ -147,6 +147,13 @@ class Stepper:
                 self._overlaps |= (earlier.group, earlier.action) != (group, action) or features is not None
             return action
 
+    def reseed(self, seeds: list[int]) -> None:
+        """See `TaskStates.reseed`."""
+        with self._lock:
+            self._states.reseed(seeds)
+            self._ports = {}
+            self._decision = None
+
     def draw(self, observation: Observation, stream: Word) -> tuple[int, Floats | None]:
         """An action from this position of a random stream, and its law. No `observe` is to follow."""
         with self._lock:

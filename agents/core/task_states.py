@@ -127,6 +127,13 @@ class TaskStates:
         """
         self._begin(seed_words(self.seed) if seeds is None else seeds, seeds)
 
+    def reseed(self, seeds: list[int]) -> None:
+        """Start afresh as if this agent, and each one inside it, had been built with its entry of `seeds`."""
+        self.seed = seeds[0]
+        if self.base is not None:
+            self.base.reseed(seeds[1:])
+        self.begin()
+
     def _begin(self, words: Words, block: Words | None) -> None:
         base = self.base
         if base is not None:

@@ -1,13 +1,17 @@
 """An agent on a live system, where decisions overlap, outcomes return later by id, and the process restarts."""
 
 import contextlib
+import functools
+import inspect
 import math
 import os
 import threading
+import traceback
 import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from types import FrameType
+from typing import Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,15 +23,13 @@ from agents.core.replay import refuse_unteachable, teach_logs
 from agents.core.task_states import TaskStates
 from agents.fixed import FixedPolicy
 from agents.live.contents import Contents
-from agents.live.deployment import usable_log
+from agents.live.deployment import default_learner, usable_log
 from agents.live.journal import Entry, Journal
 from agents.live.labels import checked_labels
 from agents.live.rewinding import Checkpoint
-from agents.live.settings import is_a_change, new_settings, reconciled
+from agents.live.settings import check_reward_function, is_a_change, new_settings, reconciled, start_as_stored
 from agents.live.stored_policies import describe_policy, policy_from
-from agents.offline.feature_learners import RidgeLearner
 from agents.offline.learner import OfflineLearner
-from agents.offline.learners import SampleMeanLearner
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.task import Task, TaskSpec
 from seqtask_envs.runtime.streams import STRIDE, Word
@@ -41,6 +43,8 @@ from seqtask_envs.support.spaces import Discrete, Observation
 Outcome = ArrayLike | Mapping[str, float]
 
 _TAKEN: "weakref.WeakSet[TaskStates]" = weakref.WeakSet()
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 _NO_FEATURES = np.zeros(0)
 
 
@@ -50,6 +54,34 @@ class Decision(NamedTuple):
     id: int
     action: int
     propensity: float
+
+
+def _one_at_a_time(
+    method: Callable[Concatenate["LiveAgent", _Arguments], _Result],
+) -> Callable[Concatenate["LiveAgent", _Arguments], _Result]:
+    """Run a method under the lock, with the agent in step. A signal handler cannot wait for the lock, so it is refused.
+
+    The call in progress is known by its frame and not by a flag, since an interrupt could leave a flag set for good.
+    """
+
+    @functools.wraps(method)
+    def call(live: "LiveAgent", /, *arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        with live._lock:
+            own = inspect.currentframe()
+            if live._caller and any(frame is live._caller for frame, _ in traceback.walk_stack(own)):
+                raise InputError(
+                    f"{method.__name__} was called during another call of this LiveAgent, as by a signal handler, and "
+                    "has changed nothing; have the handler raise an exception or set a flag"
+                )
+            try:
+                live._caller = own
+                if live._journal is not None:
+                    live._catch_up()
+                return method(live, *arguments, **keywords)
+            finally:
+                live._caller = own = None
+
+    return call
 
 
 class LiveAgent:
@@ -92,6 +124,8 @@ class LiveAgent:
         change: str | None = None,
     ) -> None:
         states = _teachable_states(agent)
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"path must name the journal's file, not {checks.brief(path)}")
         if change is not None and not (isinstance(change, str) and change.strip()):
             raise InputError(f"change must be your reason for it, as text, not {checks.brief(change)}")
         self.agent = agent
@@ -99,9 +133,10 @@ class LiveAgent:
         self._index = states.index
         self._lock = threading.RLock()
         self._process = os.getpid()
-        self._untaught = Checkpoint([each.algorithm for each in states.chain()])
+        as_given = self._checkpoint()
         self._in_step = False  # whether the agent and the counts are known to agree with the journal
         self._pending_when_closed = 0
+        self._caller: FrameType | None = None  # of the call in progress
         labels = checked_labels(task, actions=actions, contexts=contexts, outcomes=outcomes)
         own = new_settings(agent, task, labels)
 
@@ -114,7 +149,7 @@ class LiveAgent:
             self._start(journal, going_on_from(journal.settings()), change)
         except BaseException:
             journal.close()
-            self._untaught.restore()
+            as_given.restore()
             raise
 
     def _start(self, journal: Journal, settings: Table, reason: str | None) -> None:
@@ -129,7 +164,11 @@ class LiveAgent:
         self.actions, self.contexts, self.outcomes = map(
             settings["labels"].get, ("actions", "contexts", "outcomes")
         )
-        self._load(journal.contents())
+        contents = journal.reread()
+        check_reward_function(journal.path, contents, self._task)
+        start_as_stored(self.agent, settings)
+        self._untaught = self._checkpoint()
+        self._load(contents)
         if settings != stored:
             journal.add_settings(settings, reason if changed else None)
         self._in_step = True
@@ -137,6 +176,9 @@ class LiveAgent:
     @property
     def _states(self) -> TaskStates:
         return self.agent._task_states
+
+    def _checkpoint(self) -> Checkpoint:
+        return Checkpoint([each.algorithm for each in self._states.chain()])
 
     def _load(self, contents: Contents) -> None:
         """Teach an untaught agent the outcomes in the order in which they came, and follow the last deployment."""
@@ -165,19 +207,23 @@ class LiveAgent:
         self._load(contents)
 
     def _open_journal(self) -> Journal:
-        """The journal, once the agent agrees with it."""
         if self._journal is None:
             raise InputError("this LiveAgent is closed")
         if os.getpid() != self._process:
             raise InputError(
                 "this LiveAgent belongs to the process that opened it; open it after forking, in one process"
             )
-        if not self._in_step:
-            self._reload(self._journal.contents())
+        return self._journal
+
+    def _catch_up(self) -> None:
+        """Teach the agent afresh from the journal, if a call failed or another program has written to the file."""
+        journal = self._open_journal()
+        if not self._in_step or journal.has_changed():
+            self._in_step = False
+            self._reload(journal.reread())
             self._in_step = True
         if self._states.index != self._index:
             raise InputError("the agent was set to another task, which a journal does not record; use deploy")
-        return self._journal
 
     def _atomically(self, change_memory: Callable[[], None], write: Callable[[], None]) -> None:
         """Change the agent, and then the journal by one atomic write. After any failure, the journal is right.
@@ -191,7 +237,7 @@ class LiveAgent:
             self._in_step = True
         except BaseException:
             with contextlib.suppress(Exception):
-                self._open_journal()
+                self._catch_up()
             raise
 
     def _stream(self, step: int) -> Word:
@@ -215,6 +261,7 @@ class LiveAgent:
             return features if features.size else context
         return self._task.policy_class.hide(features) if features.size else self._task.groups.item(context)
 
+    @_one_at_a_time
     def decide(self, context: Observation = None, key: str | int | None = None) -> Decision:
         """Choose an action, and write the decision to the journal.
 
@@ -225,67 +272,62 @@ class LiveAgent:
         """
         if isinstance(key, bool) or not isinstance(key, str | int | np.integer | None) or key == "":
             raise InputError(f"key must be some text or an int, not {checks.brief(key)}")
-        name = None if key is None else str(key)
-        with self._lock:
-            journal = self._open_journal()
-            index, features = self._read(context)
-            entry = None if name is None else journal.decision_with_key(name)
-            if entry is None:
-                id, step = journal.next_decision()
-                action, law = self._player._stepper.draw(
-                    self._observation(index, features), self._stream(step)
-                )
-                if law is None:
-                    law = np.full(self._task.n_actions, math.nan)
-                entry = Entry(id, step, len(self._tasks) - 1, index, action, law, features)
-                journal.add_decision(entry, name)
-            elif entry.context != index or not np.array_equal(entry.features, features):
-                raise InputError(
-                    f"the key {checks.brief(key)} belongs to decision {entry.id}, which had another context; "
-                    "a key must name one request"
-                )
-            return Decision(entry.id, entry.action, entry.probabilities.item(entry.action))
+        name = None if key is None else str(key).encode(errors="backslashreplace").decode()
+        journal = self._open_journal()
+        index, features = self._read(context)
+        entry = None if name is None else journal.decision_with_key(name)
+        if entry is None:
+            id, step = journal.next_decision()
+            action, law = self._player._stepper.draw(self._observation(index, features), self._stream(step))
+            if law is None:
+                law = np.full(self._task.n_actions, math.nan)
+            entry = Entry(id, step, len(self._tasks) - 1, index, action, law, features)
+            journal.add_decision(entry, name)
+        elif entry.context != index or not np.array_equal(entry.features, features):
+            raise InputError(
+                f"the key {checks.brief(key)} belongs to decision {entry.id}, which had another context; "
+                "a key must name one request"
+            )
+        return Decision(entry.id, entry.action, entry.probabilities.item(entry.action))
 
+    @_one_at_a_time
     def probabilities(self, context: Observation = None) -> Floats | None:
         """The probability of each action in the next decision, or None if the algorithm has no exact ones."""
-        with self._lock:
-            if self._journal is not None:
-                self._open_journal()
-            return self._player.probabilities(self._observation(*self._read(context)))
+        return self._player.probabilities(self._observation(*self._read(context)))
 
+    @_one_at_a_time
     def record(self, id: int, outcome: Outcome) -> None:
         """Give a decision its outcome: a number, a vector, or a dict by label. The same one again changes nothing."""
-        with self._lock:
-            journal = self._open_journal()
-            entry = self._entry(journal, id)
-            vector = self._vector(outcome)
-            if earlier := journal.outcomes_of(entry.id):
-                if any(np.array_equal(each, vector) for each in earlier):
-                    return
-                raise InputError(
-                    f"decision {entry.id} has the outcome {checks.brief(earlier[-1])} already, and not "
-                    f"{checks.brief(vector)}; to correct it, use amend"
-                )
-            reward = self._reward(entry, vector)
-            sequence = self._recorded
-            self._atomically(
-                lambda: self._teach(entry, vector, reward),
-                lambda: journal.add_outcome(entry.id, sequence, reward, vector),
+        journal = self._open_journal()
+        entry = self._entry(journal, id)
+        vector = self._vector(outcome)
+        if earlier := journal.outcomes_of(entry.id):
+            if any(np.array_equal(each, vector) for each in earlier):
+                return
+            raise InputError(
+                f"decision {entry.id} has the outcome {checks.brief(earlier[-1])} already, and not "
+                f"{checks.brief(vector)}; to correct it, use amend"
             )
+        reward = self._reward(entry, vector)
+        sequence = self._recorded
+        self._atomically(
+            lambda: self._teach(entry, vector, reward),
+            lambda: journal.add_outcome(entry.id, sequence, reward, vector),
+        )
 
+    @_one_at_a_time
     def amend(self, id: int, outcome: Outcome) -> None:
         """Correct a recorded outcome. The journal keeps both values, and the agent is taught afresh."""
-        with self._lock:
-            journal = self._open_journal()
-            entry = self._entry(journal, id)
-            vector = self._vector(outcome)
-            if not journal.outcomes_of(entry.id):
-                raise InputError(f"decision {entry.id} has no outcome to amend; give it one with record")
-            reward = self._reward(entry, vector)
-            self._atomically(
-                lambda: self._reload(journal.contents().amended(entry.step, vector)),
-                lambda: journal.add_amendment(entry.id, len(self._tasks) - 1, reward, vector),
-            )
+        journal = self._open_journal()
+        entry = self._entry(journal, id)
+        vector = self._vector(outcome)
+        if not journal.outcomes_of(entry.id):
+            raise InputError(f"decision {entry.id} has no outcome to amend; give it one with record")
+        reward = self._reward(entry, vector)
+        self._atomically(
+            lambda: self._reload(journal.contents().amended(entry.step, vector)),
+            lambda: journal.add_amendment(entry.id, len(self._tasks) - 1, reward, vector),
+        )
 
     def _entry(self, journal: Journal, id: object, field: str = "id") -> Entry:
         if isinstance(id, bool) or not isinstance(id, int | np.integer):
@@ -337,7 +379,11 @@ class LiveAgent:
         with self._lock:
             if self._journal is None:
                 return self._pending_when_closed
-            return self._open_journal().next_decision()[1] - self._recorded
+            journal = self._open_journal()
+            recorded = (
+                self._recorded if self._in_step and not journal.has_changed() else journal.count_outcomes()
+            )
+            return journal.next_decision()[1] - recorded
 
     @property
     def pending_ids(self) -> list[int]:
@@ -350,6 +396,7 @@ class LiveAgent:
         with self._lock:
             return self._open_journal().contents().log
 
+    @_one_at_a_time
     def deploy(
         self,
         task: Task | TaskSpec | None = None,
@@ -360,43 +407,44 @@ class LiveAgent:
     ) -> OfflineLearner:
         """Learn a policy from the outcomes so far, and follow it until the next `deploy`, after a restart too.
 
-        It learns from the decisions before the oldest pending one, and past a few that are pending if their outcomes
-        hardly matter. It raises `InputError` if that leaves under half of the outcomes, or if a reward is outside the
+        It learns from the trial's decisions, and not a deployed policy's. It uses those before the oldest pending one,
+        and goes past a few that are pending if their outcomes hardly matter.
+        It raises `InputError` if that leaves under half of the outcomes, or if a reward is outside the
         task's range.
 
         Args:
-            task: By default the learner's, or else the last one that the agent was told of.
-            learner: By default plain means, or with features a ridge. It is returned, fitted.
+            task: By default the learner's, or else the last that the agent was built with, whatever was deployed.
+            learner: By default each cell's mean, weighted if the probabilities varied; with features, a ridge. It is
+                returned, fitted.
             leave_out: The ids of decisions not to use. One with a recorded outcome stays out of later deployments and
                 of the commands' answers too, until it is amended.
             window: The longest that an outcome can take: a number of decisions, a `timedelta`, or text such as `"7d"`.
                 Only the decisions that are at least so old are used.
         """
-        with self._lock:
-            journal = self._open_journal()
-            if learner is None:
-                learner = (RidgeLearner if self._task.n_features else SampleMeanLearner)(
-                    self._states.tasks[-1]
-                )
-            if not isinstance(learner, OfflineLearner):
-                raise InputError(f"learner must be an OfflineLearner, not {checks.brief(learner)}")
-            later = self._task.amend(learner.task if task is None else learner.task.amend(task))
-            if later.weights is None:
-                raise InputError("a journal holds no code, so a deployed task's reward must be weights")
-            unused = [self._entry(journal, each, "leave_out") for each in leave_out]
-            contents = journal.contents()
-            learner.fit(usable_log(contents, learner, later, [each.step for each in unused], window), task)
-            _warn_of_untried_actions(learner, later)
-            pending = contents.pending
-            description = describe_policy(learner._policy(), later) | {
-                "reward": later.weights.tolist(),
-                "left_out": [each.id for each in unused if not pending[each.step]],
-            }
-            number = len(self._tasks)
-            self._atomically(
-                lambda: self._follow(description), lambda: journal.add_deployment(number, description)
-            )
-            return learner
+        journal = self._open_journal()
+        contents = journal.contents()
+        if learner is None:
+            learner = default_learner(contents.log, self._states.tasks[-1])
+        if not isinstance(learner, OfflineLearner):
+            raise InputError(f"learner must be an OfflineLearner, not {checks.brief(learner)}")
+        later = self._task.amend(learner.task if task is None else learner.task.amend(task))
+        if later.weights is None:
+            raise InputError("a journal holds no code, so a deployed task's reward must be weights")
+        if not isinstance(leave_out, Collection):
+            raise InputError(f"leave_out must be a list of ids, not {checks.brief(leave_out)}")
+        unused = [self._entry(journal, each, "leave_out") for each in leave_out]
+        learner.fit(usable_log(contents, learner, later, [each.step for each in unused], window), task)
+        _warn_of_untried_actions(learner, later)
+        pending = contents.pending
+        description = describe_policy(learner._policy(), later) | {
+            "reward": later.weights.tolist(),
+            "left_out": [each.id for each in unused if not pending[each.step]],
+        }
+        number = len(self._tasks)
+        self._atomically(
+            lambda: self._follow(description), lambda: journal.add_deployment(number, description)
+        )
+        return learner
 
     def _follow(self, description: Table) -> None:
         task = Task(self._task.n_actions, self._task.n_contexts, reward=description["reward"])

@@ -1,12 +1,15 @@
 """Learning the policy that a live agent deploys, from the decisions whose outcomes can be relied on."""
 
 import dataclasses
+import time
 from collections.abc import Sequence
 
 import numpy as np
 
 from agents.live.contents import Contents
+from agents.offline.feature_learners import RidgeLearner
 from agents.offline.learner import OfflineLearner
+from agents.offline.learners import IPWLearner, SampleMeanLearner
 from seqtask_envs.model.dataset import Dataset
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.task import Task
@@ -15,6 +18,23 @@ from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats, Ints
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.pending import Length, choose_cut, read_window
+
+_LEAST_EXPECTED = 10  # rows, at the least probability
+
+
+def default_learner(log: Log, task: Task) -> OfflineLearner:
+    """A ridge for features, and otherwise each cell's mean.
+
+    If the probabilities varied, plain means would credit a drift to the action that was favoured at the time. The
+    means are then weighted, provided that the least probability was large enough for weights to be of use.
+    """
+    if task.n_features:
+        return RidgeLearner(task)
+    chances = log.probabilities[log.tasks == 0]
+    chances = chances[:, chances.any(axis=0)]
+    can_weight = chances.size and chances[chances != 0].min() * len(chances) >= _LEAST_EXPECTED
+    has_varied = can_weight and np.ptp(chances, axis=0).any() and (log.propensities[log.tasks == 0] < 1).all()
+    return IPWLearner(task) if has_varied else SampleMeanLearner(task)
 
 
 def usable_log(
@@ -26,7 +46,7 @@ def usable_log(
         left_out: The steps of decisions that are not to be used, beside those that the journal has flagged.
     """
     log = contents.log
-    considered = ~contents.left_out & _closed(contents, window)
+    considered = (log.tasks == 0) & ~contents.left_out & _closed(contents, window)
     considered[list(left_out)] = False
     steps = np.flatnonzero(considered)
     pending = contents.pending[steps]
@@ -51,13 +71,18 @@ def usable_log(
 
 
 def _closed(contents: Contents, length: Length | None) -> Bools:
-    """`[step]`: whether the decision's window had closed by the end of the journal."""
+    """`[step]`: whether the decision's window has closed.
+
+    While outcomes are pending, the service may have missed some, so time counts only up to the journal's last entry.
+    """
     count = len(contents.log)
     if length is None:
         return np.ones(count, bool)
     window = read_window(length)
     if window.is_time:
-        return contents.times + window.length <= contents.last_time
+        return contents.times + window.length <= (
+            contents.last_time if contents.pending.any() else time.time()
+        )
     return np.arange(count) + window.length <= count - 1
 
 

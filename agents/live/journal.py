@@ -78,11 +78,14 @@ def _explaining(path: Path, failure: str = "cannot be written, so nothing has ch
         yield
     except sqlite3.Error as error:
         name = _error_name(error)
+        if isinstance(error, sqlite3.ProgrammingError):
+            raise InputError(f"the journal {path} was closed during this call") from None
         if name.startswith(
             ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_BUSY")
         ):
             is_gone = name.endswith("DBMOVED") or (name.startswith("SQLITE_IOERR") and not path.exists())
-            cause = "it was renamed, replaced or deleted while open" if is_gone else error
+            cause = "it was renamed, replaced or deleted while open" if is_gone else str(error)
+            cause += "; close the other program that has it open" if name.startswith("SQLITE_BUSY") else ""
             code = errno.ENOSPC if name == "SQLITE_FULL" else errno.EIO
             raise OSError(code, f"the journal {path} {failure}: {cause}") from error
         raise InputError(f"{path} is damaged, or is not a journal of seqtask's: {error}") from None
@@ -176,6 +179,7 @@ class Journal:
             connection.execute("PRAGMA journal_mode = PERSIST")
             if upgrade:
                 _in_one_transaction(connection, *upgrade)
+            self._version_read: object = None
             self._least_id = 0
             self._least_id = self._id_after_opening()
             self._opened = opened.pop_all()
@@ -210,6 +214,30 @@ class Journal:
         """The reason that was given for each change of the settings."""
         return [reason for (reason,) in self._execute("SELECT reason FROM settings")]
 
+    def _insert(self, table: str, *values: object) -> None:
+        """Add a row, unless another program has written since the last `reread`. The test is part of the write."""
+        marks = ",".join("?" * len(values))
+        unchanged = "(SELECT data_version FROM pragma_data_version) = ?"
+        statement = f"INSERT INTO {table} SELECT {marks} WHERE {unchanged}"
+        with _explaining(self.path):
+            added = self._connection.execute(statement, (*values, self._version_read)).rowcount
+        if not added:
+            raise OSError(
+                errno.EBUSY, f"another program wrote to the journal {self.path}, so nothing has changed"
+            )
+
+    def has_changed(self) -> bool:
+        """Whether another program has written to the file since the last `reread`."""
+        return self._execute("PRAGMA data_version")[0][0] != self._version_read
+
+    def count_outcomes(self) -> int:
+        return int(np.array(self._execute("SELECT count(*) FROM outcomes")).item())
+
+    def reread(self) -> Contents:
+        """The contents, which later writes are then known to follow from."""
+        self._version_read = self._execute("PRAGMA data_version")[0][0]
+        return self.contents()
+
     def contents(self) -> Contents:
         with _explaining(self.path):
             return read_contents(self._connection, self.path)
@@ -239,25 +267,25 @@ class Journal:
 
     def add_settings(self, settings: Table, reason: str | None) -> None:
         values = json.dumps(settings), time.time(), self.next_decision()[1], reason
-        self._execute("INSERT INTO settings VALUES (?,?,?,?)", *values)
+        self._insert("settings", *values)
 
     def add_decision(self, entry: Entry, key: str | None) -> None:
         choice = entry.task, entry.context, entry.action, entry.probabilities.item(entry.action)
         blobs = _bytes(entry.probabilities), _bytes(entry.features)
         values = entry.id, time.time(), *choice, *blobs, entry.step, key
-        self._execute("INSERT INTO decisions VALUES (?,?,?,?,?,?,?,?,?,?)", *values)
+        self._insert("decisions", *values)
 
     def add_outcome(self, id: int, sequence: int, reward: float, outcome: Floats) -> None:
         """`sequence` counts the outcomes before it."""
         values = id, time.time(), sequence, self.next_decision()[1], reward, _bytes(outcome)
-        self._execute("INSERT INTO outcomes VALUES (?,?,?,?,?,?)", *values)
+        self._insert("outcomes", *values)
 
     def add_amendment(self, id: int, deployments: int, reward: float, outcome: Floats) -> None:
         values = id, time.time(), deployments, reward, _bytes(outcome)
-        self._execute("INSERT INTO amendments VALUES (NULL,?,?,?,?,?)", *values)
+        self._insert("amendments", None, *values)
 
     def add_deployment(self, task: int, policy: Table) -> None:
-        self._execute("INSERT INTO deployments VALUES (?,?,?)", task, time.time(), json.dumps(policy))
+        self._insert("deployments", task, time.time(), json.dumps(policy))
 
 
 def _entry(rows: list[Sequence[object]]) -> Entry | None:

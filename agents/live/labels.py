@@ -1,5 +1,6 @@
 """The names that a user gives to a live agent's actions, contexts and outcomes."""
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 
@@ -45,6 +46,9 @@ def _texts(name: str, given: Sequence[str], count: int | None) -> list[str]:
 
 
 def _folded(text: str) -> str:
+    """What the commands take for one label, whatever its case or spacing, or the way that a number is written."""
+    with contextlib.suppress(ValueError):
+        return repr(float(text))
     return re.sub(r"[\s_]+", "_", text.strip().casefold())
 
 

@@ -1,10 +1,14 @@
 """A journal's settings: its task, its algorithm and its labels, and how they may change between openings."""
 
+import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from agents.core.driven_agent import DrivenAgent, seed_of
 from agents.core.settings import settings_of
+from agents.live.contents import Contents
 from agents.live.labels import Labels
 from agents.live.stored_policies import describe_task
 from seqtask_envs.model.task import Task
@@ -13,13 +17,18 @@ from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.plain import Table
 
+_OUTCOMES_CHECKED = 1000
+
 
 def new_settings(agent: DrivenAgent, task: Task, labels: Labels) -> Table:
     """The settings of a journal that this agent starts."""
-    taught = any(each.has_learnt for each in agent._task_states.chain())
+    chain = list(agent._task_states.chain())
+    taught = any(each.has_learnt for each in chain)
+    seed = secrets.randbits(63) if chain[0].seed is None else chain[0].seed
     return {
         "task": describe_task(task),
         "key": open_streams(seed_words(seed_of(agent)), Purpose.ACTIONS).item(),
+        "seeds": [int(seed if each.seed is None else each.seed) for each in chain],
         "algorithm": settings_of(agent) | {"taught beforehand": taught},
         "labels": dict(labels),
     }
@@ -50,12 +59,30 @@ def reconciled(path: Path, stored: Table, own: Table, may_change: bool) -> Table
             f"{path} was written with other settings: {listed}. Build the agent as before. To change them on purpose, "
             'pass change="your reason" once, and the journal records it'
         )
-    return stored | {"algorithm": own["algorithm"], "labels": labels | given}
+    seeds = stored["seeds"] if len(stored.get("seeds", ())) == len(own["seeds"]) else own["seeds"]
+    return stored | {"seeds": seeds, "algorithm": own["algorithm"], "labels": labels | given}
 
 
 def is_a_change(stored: Table, settings: Table) -> bool:
     """Whether the settings contradict the stored ones, and do not merely add to them."""
     return any(_differences(stored, settings))
+
+
+def start_as_stored(agent: DrivenAgent, settings: Table) -> None:
+    """If an untaught agent drew random numbers as it started, have it draw those of the journal's first agent."""
+    chain = list(agent._task_states.chain())
+    if any(each.has_drawn for each in chain) and not any(each.has_learnt for each in chain):
+        agent._stepper.reseed(settings["seeds"])
+
+
+def check_reward_function(path: Path, contents: Contents, task: Task) -> None:
+    """Raise `InputError` unless the task's reward gives the journal's latest outcomes the rewards that they had."""
+    log = contents.log
+    latest = np.flatnonzero(log.tasks[log.origins] == 0)[-_OUTCOMES_CHECKED:]
+    if latest.size and not np.allclose(task.score(log.outcomes[latest]), contents.rewards[latest]):
+        raise InputError(
+            f"{path} was made for another task: the agent's reward function scores its outcomes otherwise"
+        )
 
 
 def _differences(stored: Table, own: Table) -> Iterator[tuple[str, str, str]]:

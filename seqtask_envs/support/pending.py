@@ -37,6 +37,8 @@ class Window(NamedTuple):
 
 def read_window(length: Length) -> Window:
     """Read a number, a `timedelta`, or text such as `7d`, `36 hours` or `2000`."""
+    if isinstance(length, np.timedelta64):
+        length = length.astype("m8[us]").item()
     if isinstance(length, datetime.timedelta):
         return Window(checks.number("window", length.total_seconds(), 0), True)
     if not isinstance(length, str):

@@ -26,11 +26,11 @@ def is_saved_log(table: Table) -> bool:
     return all(len(table.matches(name)) == 1 for name in _COLUMNS)
 
 
-def saved_log_table(table: Table, in_totals: bool) -> Table:
+def saved_log_table(table: Table, in_totals: bool, with_deployed: bool) -> Table:
     """A saved log with one row for each step.
 
     Under delay a row has the step's own outcomes, which are missing if they have not come; or, if `in_totals`, the
-    sums of the outcomes that arrived in that step.
+    sums of the outcomes that arrived in that step. The log of a journal is read as the journal is.
     """
     if not in_totals:
         log_files.refuse_multi_step(table)
@@ -54,20 +54,34 @@ def saved_log_table(table: Table, in_totals: bool) -> Table:
             f"{table.name} was recorded under delay, so its outcomes are not paired with actions; seqtask lags takes it"
         )
     else:
-        frame = _by_decision(log, _rewards_among_outcomes(log))
-        own = own._replace(may_be_pending=True)
+        frame = _by_decision(log, _rewards_of_arrivals(log))
+        own = own._replace(may_be_pending=True, is_journal=log.ids is not None)
+        if own.is_journal and not with_deployed:
+            frame = _without_deployed(frame, table.warnings)
     return dataclasses.replace(
         read_table(frame, (), table.form), name=table.name, warnings=table.warnings, own=own
     )
 
 
-def _rewards_among_outcomes(log: Log) -> Floats | None:
-    """Each arrival's reward, if one of the outcomes is the reward. A delayed log has only each step's sum."""
+def _rewards_of_arrivals(log: Log) -> Floats | None:
+    """Each arrival's reward, if that is a weighted sum of its outcomes. A delayed log has only each step's total."""
     assert log.arrival_steps is not None
-    for column in log.outcomes.T:
-        if np.allclose(np.bincount(log.arrival_steps, column, len(log)), log.rewards):
-            return np.asarray(column)
-    return None
+    sums = np.column_stack([np.bincount(log.arrival_steps, column, len(log)) for column in log.outcomes.T])
+    steps = np.isfinite(log.rewards) & (log.tasks == 0)
+    weights = np.linalg.lstsq(sums[steps], log.rewards[steps])[0].round(10)
+    if not steps.any() or not np.allclose(sums[steps] @ weights, log.rewards[steps]):
+        return None
+    return np.where(log.tasks[log.origins] == 0, log.outcomes @ weights, np.nan)
+
+
+def _without_deployed(frame: pd.DataFrame, warnings: list[str]) -> pd.DataFrame:
+    deployed = frame["task"] > 0
+    if deployed.any():
+        warnings.append(
+            f"left out {deployed.sum():,} decisions of a deployed policy, which were not randomised. To use them, "
+            'choose rows by their task, as in --where "task == 1"'
+        )
+    return frame[~deployed]
 
 
 def _by_decision(log: Log, rewards: Floats | None) -> pd.DataFrame:
@@ -106,19 +120,14 @@ def journal_table(path: Path, form: Format, in_totals: bool, with_deployed: bool
         frame["context"] = np.array(labels["contexts"], object)[log.contexts]
     if "actions" in labels:
         frame["action"] = np.array(labels["actions"], object)[log.actions]
-    frame = frame.assign(
-        **{"reward" if key(text) == "reward" else text: frame[old] for text, old in named.items()}
-    )
+    for text, column in named.items():
+        frame["reward" if key(text) == "reward" else text] = frame[column]
+    frame = frame.set_axis(log.ids)[~contents.left_out]
     warnings = []
-    unused = contents.left_out
-    if unused.any():
-        warnings.append(f"left out {unused.sum():,} decisions that deploy was told to leave out")
-    if log.tasks.any() and not with_deployed:
-        unused = unused | (log.tasks > 0)
-        warnings.append(
-            f"left out {np.count_nonzero(log.tasks):,} decisions of a deployed policy, which were not randomised. To "
-            'use them, choose rows by their task, as in --where "task == 1"'
-        )
+    if contents.left_out.any():
+        warnings.append(f"left out {contents.left_out.sum():,} decisions that deploy was told to leave out")
+    if not with_deployed:
+        frame = _without_deployed(frame, warnings)
     weights = contents.settings["task"]["reward"]
     is_one_outcome = isinstance(weights, list) and np.count_nonzero(weights) == 1 == sum(weights)
     reward = labels["outcomes"][weights.index(1)] if is_one_outcome and "outcomes" in labels else "reward"
@@ -130,7 +139,7 @@ def journal_table(path: Path, form: Format, in_totals: bool, with_deployed: bool
         actions=tuple(map(label, labels.get("actions", ()))),
         last_time=contents.last_time,
     )
-    table = read_table(frame.set_axis(log.ids)[~unused], (), form)
+    table = read_table(frame, (), form)
     return dataclasses.replace(table, name=str(path), unit="decision", warnings=warnings, own=own)
 
 

@@ -51,8 +51,8 @@ def open_log(log: LogSource, names: Sequence[object], reading: Reading, in_total
         sheet=reading.get("sheet"),
         missing=tuple(label(code) for code in codes if code is not None),
     )
+    by_task = "task" in map(key, mentioned((reading.get("where") or "")[:MAX_LENGTH]))
     if isinstance(log, str | os.PathLike) and log_files.is_database(Path(log)):
-        by_task = "task" in map(key, mentioned((reading.get("where") or "")[:MAX_LENGTH]))
         return own_logs.journal_table(Path(log), form, in_totals, with_deployed=by_task)
     texts = [*names, *map(reading.get, COLUMN_KEYWORDS)]
     wanted = [
@@ -60,7 +60,7 @@ def open_log(log: LogSource, names: Sequence[object], reading: Reading, in_total
     ]
     table = read_table(log_files.to_frame(log.checked()) if isinstance(log, Log) else log, wanted, form)
     if own_logs.is_saved_log(table):
-        return own_logs.saved_log_table(table, in_totals)
+        return own_logs.saved_log_table(table, in_totals, with_deployed=by_task)
     if not in_totals:
         log_files.refuse_multi_step(table)
     return strays.without_repeated_headers(table, [name for name in wanted if len(table.matches(name)) == 1])
@@ -75,6 +75,11 @@ def action_and_reward(
             if given is None:
                 titles = checks.some([title for title in table.header if title.strip()], 30)
                 raise InputError(f"--{name} is needed, to say which column of {table.name} it is: {titles}")
+    elif reward in (None, "reward") and not table.matches("reward"):
+        raise InputError(
+            f"{table.name} has only the total reward that arrived in each step, and not each decision's own. Give "
+            "--reward as an expression over outcome_0 and the other outcomes"
+        )
     elif reward is None and not reading.get("where") and table.column("task").nunique() > 1:
         raise InputError(
             f"{table.name} has the rewards of several tasks. Give an outcome with --reward, or choose one task with "

@@ -101,7 +101,9 @@ def up_to_the_cut(log: LabelledLog, pending: Bools, time: str | None) -> Labelle
     kept = np.zeros(pending.size, bool)
     # A log that is about to be refused keeps all its rows, so that no lesser error comes first.
     kept[order[: None if cut.drops_most else cut.decisions]] = True
-    if not kept.all():
+    if cut.drops_most or kept.all():
+        log.table.warn(f"{pending.sum():,} of {pending.size:,} outcomes are still missing")
+    else:
         log.table.warn(
             f"{pending.sum():,} of {pending.size:,} outcomes are still missing. Using only those that came first "
             f"would favour a quicker action, so the answer rests on the first {cut.decisions:,} decisions"

@@ -34,6 +34,8 @@ def _identities(table: Table, name: str) -> tuple[Ints, pd.Series]:
     if column.dtype == object:
         distinct(table.take(np.arange(len(table)) < 100), name)  # it refuses lists
     codes, values = pd.factorize(column, use_na_sentinel=False)
+    if isinstance(next(iter(values.dropna()), None), bytes):
+        values = values.map(bytes.hex, na_action="ignore")
     texts = pd.Series(values).astype("string[pyarrow]").fillna("").str.strip()
     return codes, texts.str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
 

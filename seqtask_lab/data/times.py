@@ -11,7 +11,6 @@ from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.pending import Length, read_window
-from seqtask_lab.data.labels import distinct
 from seqtask_lab.data.numbers import read_numbers
 from seqtask_lab.data.periods import date_formats
 from seqtask_lab.data.table import Table
@@ -34,8 +33,10 @@ def read_times(table: Table, name: str) -> Times:
     first = str(column.iloc[0]).strip()
     if re.fullmatch(r"[-+]?[\d.,]+", first) and not re.fullmatch(r"(19|20)\d{6}|\d+\.\d+\.\d+", first):
         return _complete(table, name, Times(read_numbers(table, name), False))
-    codes, values = distinct(table, name)
-    texts = pd.Series(values).astype(str).str.strip()
+    if not re.search(r"\d\d", first) or first.startswith(("b'", 'b"', "[", "{")):
+        return _complete(table, name, Times(np.full(len(table), np.nan), True))
+    codes, values = pd.factorize(column.astype(str), use_na_sentinel=False)
+    texts = pd.Series(values).str.strip()
     known = table.date_formats.get(table.title(name))
     readings = {}
     for form in [known] if known else date_formats(first):

@@ -32,6 +32,10 @@ from seqtask_lab.inference.thin_cells import (
 _Ends = tuple[Floats, Floats]  # the lower and upper ends of each cell's interval
 
 _PER_PERSON = "Each person counts once in each context and action, as one row with the mean of their rewards."
+_NARROWER = (
+    "These intervals hold however often you look, and for all actions at once. If the number of rows was fixed in "
+    "advance, seqtask evaluate --final can tell two actions apart with fewer rows."
+)
 _NO_RANGE = (
     "For intervals, give the least and greatest possible reward with --reward-range LOW HIGH. Or, if the number of "
     "rows was fixed in advance, compare two actions with seqtask evaluate --final."
@@ -97,7 +101,7 @@ def learn_by_cell(
         **shared_fields(
             rows,
             [*assumed, *([] if rows.people is None else [_PER_PERSON]), *assumptions],
-            [_NO_RANGE] if bounds is None else [],
+            [_NO_RANGE] if bounds is None else [] if contexts["separated"].all() else [_NARROWER],
             [*notes, *fit.warnings],
         ),
         policy=policy_frame(rows, table),

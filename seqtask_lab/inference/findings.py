@@ -157,6 +157,10 @@ def shared_fields(
             f"The {log.unknown.sum():,} pending outcomes among the rows used may be anything in the range."
         )
         assumptions = [*assumptions, pending]
+    if log.has_design and not in_totals:
+        text = log.rewards[0].text
+        opposite = f"-{text}" if text.isidentifier() else f"-({text})"
+        assumptions = [f'More {text} is better. If less is, give --reward="{opposite}".', *assumptions]
     if log.has_design and not (log.table.own or log.has_window or in_totals):
         assumptions = [
             *assumptions,

@@ -11,6 +11,8 @@ import sys
 import tempfile
 import threading
 import time
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -40,24 +42,26 @@ class Counting(agents.BatchAgent):
     """It learns in two steps, so that an interrupt can leave it half taught."""
 
     refuses = None
+    meanwhile = list
 
     def __init__(self, env, spread=1.0, seed=None):
         self.spread = spread
-        self.guard = threading.Lock()
         super().__init__(env, seed)
 
     def start(self, task, replicates):
-        self.pulls, self.totals = np.ones((2, task.n_actions))
+        pulls, totals = np.ones((2, task.n_actions))
+        self.tally = SimpleNamespace(pulls=pulls, totals=totals, guard=threading.Lock())
 
     def choose(self, observations):
-        weights = np.exp(self.totals / self.pulls / self.spread)
+        weights = np.exp(self.tally.totals / self.tally.pulls / self.spread)
         return [weights / weights.sum()]
 
     def learn(self, step):
-        self.pulls[step.actions] += 1
+        self.tally.pulls[step.actions] += 1
+        type(self).meanwhile()
         if step.rewards[0] == self.refuses:
             raise ZeroDivisionError
-        self.totals[step.actions] += step.rewards
+        self.tally.totals[step.actions] += step.rewards
 
 
 def assert_in_step(agent, live, build):
@@ -146,6 +150,52 @@ def test_an_agent_that_fails_halfway_is_as_it_was(path, monkeypatch):
                 call(id, [0.5, 0])
             assert_in_step(agent, live, BUILDERS["batch"])
         assert live.pending_ids == waiting
+
+
+def test_a_signal_handler_may_read_and_close_but_not_write(path, monkeypatch):
+    def handler():
+        monkeypatch.undo()
+        assert live.pending == len(live.pending_ids) == 6
+        for call in (lambda: live.decide(0), lambda: live.record(live.pending_ids[1], [1, 0])):
+            with pytest.raises(InputError, match="signal handler"):
+                call()
+
+    with LiveAgent(agent := BUILDERS["batch"](), path) as live:
+        run(live, 20)
+        monkeypatch.setattr(Counting, "meanwhile", handler)
+        live.record(live.decide(0).id, [1, 0])
+        log = assert_in_step(agent, live, BUILDERS["batch"])
+        monkeypatch.setattr(Counting, "meanwhile", live.close)
+        with pytest.raises(InputError, match="closed during this call"):
+            live.record(live.pending_ids[0], [1, 0])
+    assert seqtask_lab.load_log(path) == log
+
+
+def test_a_second_writer_that_gets_past_the_lock_corrupts_nothing(path, monkeypatch):
+    with LiveAgent(agent := BUILDERS["batch"](), path) as live:
+        path.with_name("trial.db.lock").unlink()
+        with LiveAgent(thompson(), path, change="a second service") as other:
+            for each in (live, other, live):
+                run(each, 10)
+            monkeypatch.setattr(Counting, "meanwhile", lambda: monkeypatch.undo() or run(other, 10))
+            with pytest.raises(OSError, match="another program wrote"):
+                live.record(live.pending_ids[0], [1, 0])
+        assert len(assert_in_step(agent, live, BUILDERS["batch"])) == 40
+
+
+def test_an_unseeded_agent_starts_alike_after_a_restart(path):
+    policies = []
+    for _ in range(8):
+        with LiveAgent(agents.BlockExploration(agents.Uniform(Task(5)), 3), path) as live:
+            policies.append(live.probabilities().tolist())
+    assert policies == [policies[0]] * 8
+
+
+def test_another_reward_function_is_refused(path):
+    with LiveAgent(agents.Uniform(Task(2, reward=lambda outcome: outcome[0])), path) as live:
+        live.record(live.decide().id, 1)
+    with pytest.raises(InputError, match="reward function"):
+        LiveAgent(agents.Uniform(Task(2, reward=lambda outcome: 1 - outcome[0])), path)
 
 
 def test_a_copy_of_an_open_journal_has_every_row_and_gives_other_ids(path, tmp_path):
@@ -239,6 +289,11 @@ def test_an_id_belongs_to_one_journal(path, tmp_path):
         (thompson, lambda: agents.Batched(ClippedThompson(TASK, 0.05), 9), "every was 3"),
         (thompson, lambda: agents.Uniform(TASK), "class was 'Batched'"),
         (lambda: Counting(TASK), lambda: Counting(TASK, 2.0), "spread was 1.0"),
+        (
+            lambda: agents.MixedExploration(agents.Uniform(TASK), partial(min, 0.1)),
+            lambda: agents.MixedExploration(agents.Uniform(TASK), partial(min, 0.9)),
+            "alpha was",
+        ),
     ],
 )
 def test_other_settings_are_refused_unless_the_change_is_recorded(path, first, second, message):

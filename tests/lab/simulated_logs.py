@@ -244,6 +244,7 @@ def with_extras(random, log):
         country=random.integers(30, size=rows),
         visitor=random.integers(rows // 3, size=rows),
         clicked=1 * (random.random(rows) < 0.2 + 0.3 * (log["arm"] > 0)),
+        latency_ms=np.round(random.normal(200 + 40 * log["arm"], 8)),
         revenue=log["y"] * (10 + 3 * log["arm"]),
     )
 
@@ -251,7 +252,7 @@ def with_extras(random, log):
 def days_in_trials(random, days=28):
     """Visitors are randomised one by one, and the rate differs greatly from day to day."""
     trials = random.poisson(2000, (days, 2))
-    successes = random.binomial(trials, random.uniform(0.05, 0.2, (days, 1)))
+    successes = random.binomial(trials, random.uniform(0.05, 0.2, (days, 1)) * [1, 1.2])
     columns = {
         "day": np.arange(days).repeat(2),
         "arm": [0, 1] * days,
@@ -268,9 +269,18 @@ def frequencies(random, rows=20_000):
     return scores.value_counts().reset_index(name="n")
 
 
-def permuted_blocks(random, rows=400):
-    arm = random.permuted(np.tile([0, 0, 1, 1], (rows // 4, 1)), axis=1).ravel()
+def permuted_blocks(random, size, rows):
+    arm = random.permuted(np.tile(np.arange(size) % 2, (rows // size, 1)), axis=1).ravel()
     return with_extras(random, uniform(random, rows=rows).assign(arm=arm))
+
+
+def crossover(random, people=40):
+    """Each person has ten rows under one arm and then ten under the other, in an order that a coin sets."""
+    who, day = np.divmod(np.arange(20 * people), 20)
+    arm = (random.integers(2, size=people)[who] + day // 10) % 2
+    return pd.DataFrame(
+        {"who": who, "day": day, "arm": arm, "y": random.normal(random.normal(size=people)[who])}
+    )
 
 
 def wandering(random, rows=2000):
@@ -317,7 +327,9 @@ SOUND = {
         ).sort_values(["site", "arm"]),
         difference(**FIXED),
     ),
-    "permuted blocks of 4": (permuted_blocks, difference(**FIXED)),
+    "permuted blocks of 4": (lambda random: permuted_blocks(random, 4, 400), difference(**FIXED)),
+    "25 randomised pairs": (lambda random: permuted_blocks(random, 2, 50), difference(**FIXED)),
+    "a crossover trial": (crossover, difference(person="who", **FIXED)),
     "a rate that wanders": (wandering, difference(**FIXED)),
     "a ramp under drift, with stated probabilities": (
         lambda random: with_extras(random, ramp(random, (0.1, 0.25, 0.5), (0.2, 0.3, 0.4))),

@@ -178,15 +178,45 @@ def test_outcomes_that_never_come_and_could_matter_are_refused(live):
         live.deploy()
 
 
+def test_a_drift_does_not_decide_a_deployment(tmp_path):
+    """Action 0 is always ahead by 0.1. Action 1 is favoured late, when both do better, and after a deployment."""
+    random = np.random.default_rng(0)
+    agent = agents.MixedExploration(
+        agents.FixedPolicy(Task(2), 0), lambda step: 0.2 if step < 2000 else 1.0, seed=0
+    )
+    with journal(tmp_path / "trial.db", agent) as live:
+
+        def serve_at(rate, decisions):
+            for _ in range(decisions):
+                decision = live.decide()
+                live.record(decision.id, random.random() < rate - 0.1 * decision.action)
+
+        serve_at(0.2, 2000)
+        serve_at(0.7, 2000)
+        assert live.deploy(learner=agents.SampleMeanLearner(Task(2))).estimates.argmax() == 1
+        serve_at(1.0, 2000)
+        assert live.deploy().estimates[0] == pytest.approx([0.45, 0.35], abs=4 * 0.02)
+        assert live.probabilities().tolist() == [1, 0]
+        assert evaluate(live.log(), **ONE_LESS_ZERO).rows == 4000
+
+
 def test_a_window_in_time(live, monkeypatch):
     clock = itertools.count(1_700_000_000, 1800)
     monkeypatch.setattr("agents.live.journal.time.time", lambda: next(clock))
     serve(live, 100, lambda *_: 0, rates=(0.5, 0.5))  # a decision and its outcome take an hour
     monkeypatch.undo()
     assert evaluate(live.path, "always:1", window="2d").rows == 52
+    assert live.deploy(window="2d").estimates[0] == pytest.approx(live.deploy().estimates[0])
+
+
+def test_a_deployments_window_in_time(live, monkeypatch):
+    clock = itertools.count(1_700_000_000, 1800)
+    monkeypatch.setattr("agents.live.journal.time.time", lambda: next(clock))
+    serve(live, 100, lambda step, *_: None if step == 99 else 0, rates=(0.5, 0.5))
+    monkeypatch.undo()
     log = live.log()
     means = [log.outcomes[:52][log.actions[:52] == action].mean() for action in (0, 1)]
-    for window in ("48 hours", datetime.timedelta(days=2)):
+    for window in ("48 hours", datetime.timedelta(days=2), np.timedelta64(2, "D")):
         assert live.deploy(window=window).estimates[0] == pytest.approx(means)
 
 

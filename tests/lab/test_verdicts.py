@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -119,6 +120,40 @@ def with_labels(random, *labels):
     return log.assign(arm=np.where(np.arange(len(log)) % 30 == 0, labels[2], np.take(labels, log["arm"])))
 
 
+def stepped_wedge(random, clinics):
+    clinic, week = np.divmod(np.arange(clinics * 130) // 10, 13)
+    arm = 1 * (week > random.permutation(clinics)[clinic] * 12 // clinics)
+    return pd.DataFrame({"clinic": clinic, "week": week, "arm": arm, "y": random.normal(week / 10)})
+
+
+def ramp_by_user(random):
+    log = logs.ramp(random, (0.1, 0.5))
+    dates = pd.date_range("2024-01-01", periods=len(log), freq="min").astype(str)
+    return log.assign(RANDDT=dates).sample(frac=1, random_state=0)
+
+
+def dirty_ids(random):
+    log = logs.clusters(random, [5] * 1000)
+    crossed = log.assign(arm=log["arm"] ^ (random.random(5000) < 0.07))
+    return crossed.assign(user_id=log["user_id"].where(log["user_id"] % 5 > 0, -1))
+
+
+def noisy_days(random):
+    log = logs.days_in_trials(random)
+    return log.assign(y=random.binomial(log["n"], 0.1 * random.lognormal(0, 0.2, len(log))))
+
+
+def unequal_days(random):
+    log = logs.days_in_trials(random)
+    visitors = log["n"] // np.where(log["arm"], 9, 1)
+    return log.assign(n=visitors, y=random.binomial(visitors, 0.1 + 0.05 * log["arm"]))
+
+
+def running_days(random):
+    log = logs.days_in_trials(random)
+    return log.assign(**log.groupby("arm")[["n", "y"]].cumsum())
+
+
 WORDS = {"policy": "always:new", "baseline": "always:old"}
 # Each case: the log, the keywords, the name of the check, and what the refusal must say.
 REFUSED = {
@@ -176,6 +211,25 @@ REFUSED = {
         "independent",
         "--person",
     ),
+    "people with dirty ids": (dirty_ids, FIXED, "independent", "--person user_id"),
+    "arms whose rates differ day by day": (
+        noisy_days,
+        {"trials": "n", **FIXED},
+        "independent",
+        "days or sites",
+    ),
+    "totals of unequal size": (unequal_days, FIXED, "counts", "--trials n"),
+    "running totals": (running_days, {"trials": "n", **FIXED}, "counts", "running totals"),
+    "a ramp in a file that is sorted by user": (ramp_by_user, FIXED, "unconfounded", "by RANDDT"),
+    **{
+        f"a stepped wedge of {count}": (
+            partial(stepped_wedge, clinics=count),
+            {"person": "clinic", **FIXED},
+            "unconfounded",
+            "by week",
+        )
+        for count in (6, 60)
+    },
     "averages as counts": (logs.averages, {"count": "n", **FIXED}, "counts", "--trials"),
     "totals as counts": (
         lambda random: pd.DataFrame({"arm": [0, 1], "y": [270, 310], "n": 9000}),
@@ -306,6 +360,16 @@ def test_the_mend_that_a_refusal_names_gives_the_truth(random):
         strata(random), context="school", where="school != 13", **B_LESS_A | FIXED
     ).difference_interval
     assert 5 < low < 16 < high < 27
+
+
+def test_ids_that_are_bytes(random):
+    log = logs.clusters(random, [5] * 100)
+    ids = np.array([random.bytes(16) for _ in range(100)], object)[log["user_id"]]
+    found = evaluate(log.assign(user_id=ids), person="user_id", **B_LESS_A | FIXED)
+    assert found == evaluate(log, person="user_id", **B_LESS_A | FIXED)
+    for keywords, message in (({}, "--person user_id"), ({"time": "user_id"}, "a time must be")):
+        with pytest.raises(InputError, match=message):
+            evaluate(log.assign(user_id=ids), **B_LESS_A | FIXED | keywords)
 
 
 def test_a_filter_on_what_was_known_before_is_fair(random):

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from seqtask_envs.model.dataset import Dataset
@@ -21,6 +22,7 @@ from seqtask_lab.support.wording import percent
 
 _LONGEST_CYCLE = 7  # draws
 _LEAST_CERTAIN = 500  # rows, below which an adaptive design may show no pattern yet
+_LEAST_SWITCHERS = 3
 _GIVE_PROBABILITIES = "Give each row's probability with --propensity"
 
 
@@ -148,9 +150,9 @@ def small_contexts_differ(case: Case) -> str | None:
 
 def schedule(case: Case) -> str | None:
     """In the order of time, an action comes again after a few draws far more often than chance, or hardly ever."""
-    timeline = case.timeline
-    if timeline is None or case.rows.propensities is None:
+    if not case.timelines or case.rows.propensities is None:
         return None
+    timeline = case.timelines[0]
     draws = case.draws(timeline.times)
     tied = np.diff(timeline.times[draws]) == 0
     if (tied & (np.diff(case.rows.actions[draws]) != 0)).any():
@@ -165,11 +167,13 @@ def schedule(case: Case) -> str | None:
         if law is not None:
             chances = law[data.contexts[lag:], data.actions[:-lag]]
         seen, expected = float(repeats.mean()), float(chances.mean())
-        too_many = seen - expected > (1 - expected) / 10
-        too_few = seen < expected / 3 and (law is not None or data.n_actions == 2)
-        surprise = repeats.size * (
-            special.rel_entr(seen, expected) + special.rel_entr(1 - seen, 1 - expected)
-        )
+        # Further back only a near-perfect cycle counts, since permuted blocks make such repeats vary more.
+        too_many = seen - expected > (1 - expected) * (0.25 if lag == 1 else 0.9)
+        # Permuted blocks, with each action once in a block, are random and seldom repeat one.
+        in_blocks = expected / data.n_actions
+        too_few = seen < in_blocks and (law is not None or data.n_actions == 2)
+        nearest = expected if too_many else in_blocks
+        surprise = repeats.size * (special.rel_entr(seen, nearest) + special.rel_entr(1 - seen, 1 - nearest))
         if (too_many or too_few) and surprise > math.log(2 * _LONGEST_CYCLE / FALSE_ALARM):
             return _schedule_evidence(case, lag, seen, expected)
     return None
@@ -190,22 +194,43 @@ def _schedule_evidence(case: Case, lag: int, seen: float, expected: float) -> st
 def shares_that_change(case: Case) -> str | None:
     """The probabilities are said to have been constant, and the actions' shares move over time."""
     log = case.log
-    if log.table.own is not None or not is_fixed(log, case.rows) or case.order is None:
+    if log.table.own is not None or not is_fixed(log, case.rows):
         return None
-    draws = case.draws(case.order.times)
-    data = case.rows.take(draws)
-    shift = diagnostics.shift_in_shares(
-        data if case.units is None else replace(data, counts=None), case.order.times[draws]
-    )
-    if shift is None:
+    for times, name in case.orders:
+        draws = case.draws(times)
+        data = case.rows.take(draws)
+        shift = diagnostics.shift_in_shares(
+            data if case.units is None else replace(data, counts=None), times[draws]
+        )
+        if shift := shift or _shift_inside_people(case.rows, times):
+            action, least, most = shift
+            other_way = "" if case.periods else ", or keep a period in which they were constant with --where"
+            return (
+                f"the probabilities are said to have been constant, but by {name} the share of "
+                f"{log.action_labels[action]!r} moves between {percent(least)} and {percent(most)}, as in a ramp-up. A "
+                f"trend would then pass for an effect. {_GIVE_PROBABILITIES}{other_way}"
+            )
+    return None
+
+
+def _shift_inside_people(data: Dataset, times: Floats) -> tuple[int, float, float] | None:
+    """An action that people mostly get late, or mostly early, as in a stepped wedge; with its first and last share."""
+    if data.people is None:
         return None
-    action, least, most = shift
-    mend = _GIVE_PROBABILITIES + ("" if case.periods else ", or add the period with --context")
-    return (
-        f"the probabilities are said to have been constant, but by {case.order.name} the share of "
-        f"{log.action_labels[action]!r} moves between {percent(least)} and {percent(most)}, as in a ramp-up. A trend "
-        f"would then pass for an effect. {mend}"
-    )
+    ranks = pd.Series(times).groupby(data.people).rank().to_numpy()
+    ranks = ranks - (np.bincount(data.people)[data.people] + 1) / 2
+    action = int(np.abs(np.bincount(data.actions, ranks)).argmax())
+    played = data.actions == action
+    signs = np.sign(np.bincount(data.people, ranks * played).round(6))
+    late, early = np.count_nonzero(signs > 0), np.count_nonzero(signs < 0)
+    switched = signs[data.people] != 0
+    if late + early < _LEAST_SWITCHERS:
+        return None
+    first, last = np.quantile(times[switched], [1 / 8, 7 / 8])
+    least, most = sorted(float(played[switched & rows].mean()) for rows in (times <= first, times >= last))
+    is_one_way = 2 * special.bdtr(min(late, early), late + early, 0.5) < FALSE_ALARM / data.n_actions
+    is_whole = min(late, early) == 0 and most - least > 0.8 and switched.sum() >= 100
+    return (action, least, most) if is_one_way or is_whole else None
 
 
 def actions_without_a_draw(case: Case) -> str | None:

@@ -1,5 +1,6 @@
 """A log under examination, with the facts about it that several checks share."""
 
+import contextlib
 import functools
 import re
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from seqtask_envs.model.dataset import Dataset
 from seqtask_envs.support.arrays import Bools, Floats, Ints, ratio
 from seqtask_envs.support.checks import InputError
 from seqtask_lab.data.labelled import LabelledLog
+from seqtask_lab.data.numbers import read_numbers
 from seqtask_lab.data.series import Periods
 from seqtask_lab.data.table import key
 from seqtask_lab.data.times import read_times
@@ -21,10 +23,19 @@ from seqtask_lab.inference.log_checks.groups import Groups, randomised_groups
 
 _MOST_CELLS = 2_000_000  # of the unused columns that are searched for groups; a longer log is sampled
 _LEAST_SAMPLE = 50_000
-# Titles of a column that says when the action was taken. Another date, such as `last_seen`, may be an outcome.
-_TIME = re.compile(
-    r"((assign|enrol|expos|randomi|entry|start|creat|sent)[a-z]*_?)?(date|day|week|month|period|time|timestamp|datetime)"
-    r"|(assign|enrol|expos|randomi|creat|sent)[a-z]*_(at|on)|ts|dt"
+_MOST_TIMELINES = 3
+_DATE = re.compile(r"\s*\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b.*")
+_PERIOD = re.compile(
+    r"(.*_)?(date|day|week|month|period|timestamp|ts|dt)"
+)  # titles that may also hold numbers
+_NAMES_A_GROUP = re.compile(
+    r"id$|^id|user|visitor|customer|person|patient|subject|participant|who|site|cent[er]+$|clinic|hospital|school|class"
+    r"|store|village|household|cluster|group|unit|block|batch|date|day|week|month|period"
+)
+# Words in the title of a time that may come after the action, and so be an outcome
+_LATER = re.compile(
+    r"last|latest|(?<![a-z])end|until|conver|purchas|order|paid|click|open|death|died|discharg|follow|updat|complet|finish|clos"
+    r"|resol|deliver|cancel|churn|outcome|respon|return|exit|next"
 )
 
 
@@ -85,9 +96,8 @@ class Case:
             codes, values = pd.factorize(self.log.table.columns[place].iloc[rows])
         except (TypeError, pa.ArrowException):  # it holds lists
             return np.full(len(self.rows), -1)[rows]
-        if values.dtype.kind not in "biufmM":
-            codes = np.where(np.isin(codes, np.flatnonzero(values.astype(str).str.strip() == "")), -1, codes)
-        return np.asarray(codes, np.int64)
+        blanks = np.flatnonzero(values.dtype.kind not in "biufmM" and values.isin(["", " "]))
+        return np.where(np.isin(codes, blanks), -1, codes).astype(np.int64)
 
     @functools.cached_property
     def groups(self) -> Groups | None:
@@ -104,7 +114,17 @@ class Case:
             randomised_groups(place, self.codes(place, rows), sample, self.chances[rows], share)
             for place in self.unused
         ]
-        return min(filter(None, found), key=lambda groups: groups.values, default=None)
+        ids = [groups for groups in found if groups and not self._is_measurement(groups.place, rows)]
+        return min(ids, key=lambda groups: groups.values, default=None)
+
+    def _is_measurement(self, place: int, rows: Ints) -> bool:
+        """Whether a column holds numbers that the action shifts, such as a latency, so that each has one action."""
+        numbers = None if _NAMES_A_GROUP.search(key(self.log.table.header[place])) else self.numbers(place)
+        if numbers is None:
+            return False
+        values, levels = np.unique(numbers[rows], return_inverse=True)
+        usual = np.round(np.bincount(levels, self.rows.actions[rows]) / np.bincount(levels))
+        return bool(np.count_nonzero(np.diff(usual)) < values.size / 5)
 
     @functools.cached_property
     def units(self) -> Ints | None:
@@ -118,35 +138,55 @@ class Case:
         return self.log.people if self.groups is None else self.codes(self.groups.place) + 1
 
     @functools.cached_property
-    def timeline(self) -> Timeline | None:
-        """The rows' times, from `--time` or from an unused column whose title says that it has them."""
+    def timelines(self) -> list[Timeline]:
+        """The rows' times by `--time`, or else by each unused column that may say when the action was taken."""
         table = self.log.table
         if self.periods is not None:
-            return Timeline(np.argsort(self.periods.order).astype(np.float64), "the periods")
-        for name in self.log.columns["time"]:
-            return Timeline(read_times(table, name).values, name)
-        for name in filter(
-            lambda title: _TIME.fullmatch(key(title)), map(table.header.__getitem__, self.unused)
-        ):
-            try:
-                times = read_times(table, name)
-            except InputError:
-                continue
-            if times.has_dates or not key(name).endswith("time"):  # a number of that name is often an outcome
-                return Timeline(times.values, name)
-        return None
+            return [Timeline(np.argsort(self.periods.order).astype(np.float64), "the periods")]
+        if named := self.log.columns["time"]:
+            return [Timeline(read_times(table, named[0]).values, named[0])]
+        found: list[Timeline] = []
+        for place in sorted(self.unused, key=lambda place: not _PERIOD.fullmatch(key(table.header[place]))):
+            title = table.header[place]
+            may_be_time = _PERIOD.fullmatch(key(title)) or _DATE.fullmatch(str(table.columns[place].iloc[0]))
+            if may_be_time and not _LATER.search(key(title)) and len(found) < _MOST_TIMELINES:
+                with contextlib.suppress(InputError):
+                    found.append(Timeline(read_times(table, title).values, title))
+        return found
 
     @functools.cached_property
-    def order(self) -> Timeline | None:
-        """The `timeline`, or failing that the order of the rows, unless they are counts or seem to have been sorted."""
-        if self.timeline is not None:
-            return self.timeline
+    def orders(self) -> list[Timeline]:
+        """The `timelines`, and then the order of the rows, unless those are counts or seem to have been sorted."""
         rows = self.rows
-        if self.log.table.own is None and (
-            rows.counts is not None or diagnostics.is_monotone_in_parts(rows.actions, rows.rewards)
+        is_stated = self.periods is not None or self.log.columns["time"]
+        if is_stated or (
+            self.log.table.own is None
+            and (rows.counts is not None or diagnostics.is_monotone_in_parts(rows.actions, rows.rewards))
         ):
+            return self.timelines
+        return [*self.timelines, Timeline(np.arange(len(rows), dtype=np.float64), "the order of the rows")]
+
+    @functools.cached_property
+    def strata(self) -> Ints | None:
+        """For a table that is broken down by day or site, with a row for each action in each: every row's stratum."""
+        rows = self.rows
+        strata = rows.contexts
+        times = [np.unique(each.times, return_inverse=True)[1] for each in self.timelines]
+        for codes in (*times, *map(self.codes, self.unused)):
+            finer = np.unique(strata * (codes.max() + 2) + codes + 1, return_inverse=True)[1]
+            pairs, counts = np.unique(finer * rows.n_actions + rows.actions, return_counts=True)
+            if np.mean(np.bincount(pairs // rows.n_actions)[finer] > 1) >= 0.9:
+                strata = finer
+                if (counts == 1).all():
+                    return strata
+        return None
+
+    def numbers(self, place: int) -> Floats | None:
+        """A column's numbers, or None if it holds something else."""
+        try:
+            return read_numbers(self.log.table, self.log.table.header[place])
+        except InputError:
             return None
-        return Timeline(np.arange(len(rows), dtype=np.float64), "the order of the rows")
 
     def draws(self, times: Floats) -> Ints:
         """The first row of each of the `units`, or else every row, in the order of these times."""

@@ -30,7 +30,10 @@ class Check(NamedTuple):
 # A fault that would explain another's evidence comes before it.
 CHECKS = {
     "labels": Check("each label means what it was taken to mean", (rows.doubtful_labels,)),
-    "counts": Check("all whom a row counts had exactly its reward", (rows.averages_as_counts,)),
+    "counts": Check(
+        "each row stands for what the flags say",
+        (rows.averages_as_counts, rows.totals_as_rows, rows.running_totals),
+    ),
     "fair-filter": Check("the actions had no effect on which rows --where keeps", (rows.filter_on_outcome,)),
     MISSING_AT_RANDOM: Check(
         "the missing outcomes are like those that are known", (rows.many_pending, rows.uneven_losses)

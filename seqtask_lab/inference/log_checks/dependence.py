@@ -15,6 +15,7 @@ _MOST_ACTIONS = 10
 # The first and last lag of each stretch of later rows in which an action's effect is looked for
 _LAGS = (*((lag, lag) for lag in range(1, 15)), (1, 3), (1, 7), (1, 14), (8, 28))
 _LEAST_CHANCE = 0.05  # below it, a weight is too seldom drawn for the mean of a few hundred to be near 1
+_FITTING_ROUNDS = 20
 _LEAST_RUNS = 20
 _LEAST_DISPERSION = 1.1  # times the variance of independent trials
 
@@ -23,10 +24,10 @@ def carry_over(case: Case) -> str | None:
     """A row's action goes with the rewards of later rows, as when each row is a day's total."""
     log = case.log
     is_series = log.counts is None or log.in_trials
-    if case.periods or log.table.own or not is_series or len(case.rows) > _MOST_PERIODS or case.order is None:
+    if case.periods or log.table.own or not is_series or len(case.rows) > _MOST_PERIODS or not case.orders:
         return None
-    order = np.argsort(case.order.times)
-    if (np.diff(case.order.times[order]) == 0).any() or not 1 < case.rows.n_actions <= _MOST_ACTIONS:
+    order = np.argsort(times := case.orders[0].times)
+    if (np.diff(times[order]) == 0).any() or not 1 < case.rows.n_actions <= _MOST_ACTIONS:
         return None
     data = case.rows.take(order)
     surprises = _surprises(case, data, order)
@@ -56,14 +57,15 @@ def carry_over(case: Case) -> str | None:
 
 def _surprises(case: Case, data: Dataset, order: Ints) -> Floats | None:
     """`[action][row]`: whether it was taken, shifted to the mean 0 given earlier rows; or None."""
-    assert case.order is not None
     chances = case.chances[order]
     played = np.eye(data.n_actions)[data.actions].T
     if data.propensities is None and diagnostics.has_pattern(data):
         return None
     if data.propensities is None or is_fixed(case.log, data):
         # If the shares moved, the chances are not known, and a trend would pass for a carry-over.
-        return None if diagnostics.shift_in_shares(data, case.order.times[order]) else played / chances - 1
+        return (
+            None if diagnostics.shift_in_shares(data, case.orders[0].times[order]) else played / chances - 1
+        )
     if data.n_actions == 2:
         return np.asarray(played - np.where(played, chances, 1 - chances))
     return played / chances - 1 if chances.max() < 1 - _LEAST_CHANCE * (data.n_actions - 1) else None
@@ -77,7 +79,7 @@ def randomised_groups(case: Case) -> str | None:
     title = log.table.header[case.groups.place]
     count = np.unique(case.codes(case.groups.place)).size
     return (
-        f"the {len(case.rows):,} rows have {count:,} values of {title}, and rows with one value nearly always share "
+        f"the {len(case.rows):,} rows have {count:,} values of {title}, and rows with one value mostly share "
         f"their {log.action_name}. So it seems that those were randomised, and the log holds less evidence than its "
         f"size suggests. Add --person {title if title.isidentifier() else repr(title)} (evaluate then needs --final). "
         "If rows are periods whose outcomes come later, use seqtask lags"
@@ -116,60 +118,68 @@ def _is_sort_key(key: Ints, data: Dataset, runs: Ints) -> bool:
 def uneven_trials(case: Case) -> str | None:
     """Rows of trials differ in their rates far more than independent trials would.
 
-    That is harmless in a table that is broken down by day or site, with every action in each.
+    In a table that is broken down by day or site, what all the actions of one stratum have in common is harmless.
     """
     rows = case.rows
-    if not case.log.in_trials or rows.counts is None or rows.people is not None or _is_breakdown(case):
+    if not case.log.in_trials or rows.counts is None or rows.people is not None:
         return None
-    means = ratio(rows.sums(rows.rewards), rows.sums(), 0.0).ravel()[rows.cells]
-    variances = means * (1 - means) / rows.counts
-    used = (variances > 0) & (rows.counts > 1)
-    squares = ratio((rows.rewards - means) ** 2, variances, 0.0)[used]
-    degrees = squares.size - np.unique(rows.cells[used]).size
-    if degrees <= 0 or squares.sum() <= _LEAST_DISPERSION * degrees:
+    strata = rows.contexts if case.strata is None else case.strata
+    dispersions = [
+        _dispersion(rows, strata, _fitted_rates(rows, strata, as_ratios)) for as_ratios in (False, True)
+    ]
+    if None in dispersions:
         return None
-    # Rare successes give the squares a heavier tail than a chi-square's.
-    kurtosis = np.mean((1 - 6 * means * (1 - means))[used] / (rows.counts**2 * variances)[used])
-    heaviness = max(1 + kurtosis / 2, 1.0)
-    if special.chdtrc(degrees / heaviness, squares.sum() / heaviness) >= diagnostics.FALSE_ALARM / 2:
-        return None
+    unit = "a column that tells the rows apart" if case.strata is None else "the column of days or sites"
     return (
-        f"the rows' rates of {case.log.rewards[0].text} vary {squares.sum() / degrees:.3g} times as much as "
-        "independent trials allow. If a row is one person, or each action was given to a whole row, name a column that "
-        "tells the rows apart with --person (evaluate then needs --final)"
+        f"the rows' rates of {case.log.rewards[0].text} vary {min(filter(None, dispersions)):.3g} times as much as "
+        f"independent trials allow, as when a row is one person or each action was given to a whole row. Name {unit} "
+        "with --person (evaluate then needs --final)"
     )
 
 
-def _is_breakdown(case: Case) -> bool:
-    """Whether some columns part the rows into strata, of which nearly all have one row for each action."""
-    rows = case.rows
-    strata = rows.contexts
-    times = [] if case.timeline is None else [np.unique(case.timeline.times, return_inverse=True)[1]]
-    for codes in (*times, *map(case.codes, case.unused)):
-        finer = np.unique(strata * (codes.max() + 2) + codes + 1, return_inverse=True)[1]
-        pairs, counts = np.unique(finer * rows.n_actions + rows.actions, return_counts=True)
-        has_company = np.bincount(pairs // rows.n_actions)[finer] > 1
-        if has_company.mean() >= 0.9:
-            strata = finer
-            if (counts == 1).all():
-                return True
-    return False
+def _fitted_rates(rows: Dataset, strata: Ints, as_ratios: bool) -> Floats:
+    """Each row's rate by an effect of its cell and one of its stratum, which add up or else multiply."""
+    assert rows.counts is not None
+    rates = np.full(len(rows), rows.mean(rows.rewards))
+    for groups in (rows.cells, strata) * _FITTING_ROUNDS:
+        seen, fitted, trials = (
+            np.bincount(groups, rows.counts * values)[groups].astype(np.float64)
+            for values in (rows.rewards, rates, 1)
+        )
+        rates = rates * ratio(seen, fitted, 0.0) if as_ratios else rates + (seen - fitted) / trials
+    return np.asarray(np.clip(rates, 0, 1))
+
+
+def _dispersion(rows: Dataset, strata: Ints, rates: Floats) -> float | None:
+    """The rows' variance about these rates, over that of independent trials; None if chance could explain it."""
+    assert rows.counts is not None
+    variances = rates * (1 - rates) / rows.counts
+    used = (variances > 1e-18) & (rows.counts > 1)
+    squares = ratio((rows.rewards - rates) ** 2, variances, 0.0)[used]
+    cells, parts, contexts = (np.unique(each[used]).size for each in (rows.cells, strata, rows.contexts))
+    degrees = squares.size - cells - parts + contexts
+    if degrees <= 0 or squares.sum() <= _LEAST_DISPERSION * degrees:
+        return None
+    # Rare successes give the squares a heavier tail than a chi-square's.
+    kurtosis = np.mean((1 - 6 * rates * (1 - rates))[used] / (rows.counts**2 * variances)[used])
+    heaviness = max(1 + kurtosis / 2, 1.0)
+    chance = special.chdtrc(degrees / heaviness, squares.sum() / heaviness)
+    return float(squares.sum() / degrees) if chance < diagnostics.FALSE_ALARM / 2 else None
 
 
 def uncorrected_drift(case: Case) -> str | None:
     """Both the actions' shares and the rewards move over time, and there are no probabilities to correct for it."""
-    log = case.log
     propensities = case.rows.propensities
     has_weights = propensities is not None and np.mean(propensities == 1) < 0.01
-    if has_weights or case.is_weighted or case.periods is not None or case.order is None:
+    if has_weights or case.is_weighted or case.periods is not None:
         return None
-    draws = case.draws(case.order.times)
-    data = case.rows.take(draws)
-    times = case.order.times[draws]
-    if diagnostics.shift_in_shares(data, times) is None or not diagnostics.rewards_drift(data, times):
-        return None
-    return (
-        f"both the actions' shares and {log.rewards[0].text} move with {case.order.name}, so an action may look good "
-        "only because it was used at a good time. Give the probabilities of a randomised design with --propensity, "
-        "or add the period with --context"
-    )
+    for times, name in case.orders:
+        draws = case.draws(times)
+        data = case.rows.take(draws)
+        if diagnostics.shift_in_shares(data, times[draws]) and diagnostics.rewards_drift(data, times[draws]):
+            return (
+                f"both the actions' shares and {case.log.rewards[0].text} move with {name}, so an action may look good "
+                "only because it was used at a good time. Give the probabilities of a randomised design with "
+                "--propensity, or add a column of weeks or phases with --context"
+            )
+    return None

@@ -10,7 +10,10 @@ from seqtask_envs.model.dataset import Dataset
 from seqtask_envs.support.arrays import Floats, Ints
 from seqtask_lab.inference.diagnostics import FALSE_ALARM, centred
 
-_LEAST_AGREEMENT = 0.8  # from 0 if rows were randomised, to 1 if each group has one action
+# Agreement runs from 0 if rows were randomised, to 1 if each group has one action.
+_LEAST_AGREEMENT = 0.5
+_CLEAR_AGREEMENT = 0.8
+_MOST_WITHOUT_FILLER = 100  # values
 _LEAST_SCORE = 4.0  # standard errors
 _LEAST_SIZE = 1.1  # of a row's group, on average; smaller groups could hardly widen an interval
 _MANY_GROUPS = 10
@@ -27,7 +30,8 @@ def randomised_groups(place: int, codes: Ints, data: Dataset, chances: Floats, s
     """The column, if rows with one value in it share their action far more often than their chances allow.
 
     A recoding of the action does that too, so at least two actions must each have several values. If there are only a
-    few, they may be variants of an action, and they count only if their rewards differ beyond chance.
+    few, they may be variants of an action, and they count only if their rewards differ beyond chance. So do
+    groups that agree only in part.
 
     Args:
         codes: Each row's value as a number, or -1 if it is blank.
@@ -36,6 +40,9 @@ def randomised_groups(place: int, codes: Ints, data: Dataset, chances: Floats, s
     filled = codes >= 0
     if 2 * filled.sum() < codes.size:
         return None
+    totals = np.bincount(codes[filled])
+    if totals.size > _MOST_WITHOUT_FILLER and totals.max() > filled.sum() / 20:
+        filled &= codes != totals.argmax()  # it stands for those without an id, as -1 or anonymous may
     codes = codes[filled]
     sizes = np.bincount(codes)[codes]
     if 1 + (sizes.mean() - 1) / share < _LEAST_SIZE:
@@ -53,7 +60,8 @@ def randomised_groups(place: int, codes: Ints, data: Dataset, chances: Floats, s
     count = np.unique(codes).size
     if np.count_nonzero(np.bincount(data.actions[firsts]) > 1) < 2 or count <= np.unique(data.cells).size:
         return None
-    return Groups(place, count) if count >= _MANY_GROUPS or rewards_differ(data, codes) else None
+    is_clear = count >= _MANY_GROUPS and surplus > _CLEAR_AGREEMENT * expected_changes
+    return Groups(place, count) if is_clear or rewards_differ(data, codes) else None
 
 
 def rewards_differ(data: Dataset, groups: Ints) -> bool:

@@ -14,6 +14,9 @@ from seqtask_lab.support.wording import percent
 
 _MOST_LEVELS = 20  # of a scale, such as a rating
 _LARGE_COUNT = 10
+_MOST_TOTALS = 50_000  # rows
+_UNEQUAL = 1.1  # times
+_LEAST_RUNNING = 6  # rows
 
 
 def doubtful_labels(case: Case) -> str | None:
@@ -47,6 +50,53 @@ def averages_as_counts(case: Case) -> str | None:
         f"--count says that all {log.columns['count'][0]} of a row had exactly its {log.rewards[0].text}, but values "
         f"such as {data.rewards[0]:g} look like averages or totals, which hide how much individuals differ. For "
         "successes give --trials instead. For averages leave out --count, so that each row is one draw"
+    )
+
+
+def totals_as_rows(case: Case) -> str | None:
+    """A table has a total for each action in each day or site, and an unused column shows that their sizes differ."""
+    data = case.rows
+    are_totals = (
+        (data.rewards >= 0).all() and (data.rewards % 1 == 0).all() and data.rewards.max() > _LARGE_COUNT
+    )
+    if (
+        case.periods
+        or data.counts is not None
+        or len(data) > _MOST_TOTALS
+        or not are_totals
+        or case.strata is None
+    ):
+        return None
+    for place in case.unused:
+        sizes = case.numbers(place)
+        if sizes is None or not ((sizes >= data.rewards) & (sizes % 1 == 0)).all():
+            continue
+        means = data.sums(sizes).sum(axis=0) / np.maximum(data.sums().sum(axis=0), 1)
+        if means.max() > _UNEQUAL * means[means > 0].min() and np.corrcoef(sizes, data.rewards)[0, 1] > 0.5:
+            title, text = case.log.table.header[place], case.log.rewards[0].text
+            return (
+                f"each row seems to be a total over its {title}, which averages {means[means > 0].min():,.0f} under "
+                f"one action and {means.max():,.0f} under another, so their totals of {text} are not comparable. If "
+                f"{text} counts successes, add --trials {title}; otherwise divide by {title} in --reward"
+            )
+    return None
+
+
+def running_totals(case: Case) -> str | None:
+    """Each action's trials and successes only grow from row to row, as if every row included those before it."""
+    data = case.rows
+    if not case.log.in_trials or data.counts is None:
+        return None
+    order = np.argsort(case.timelines[0].times, kind="stable") if case.timelines else np.arange(len(data))
+    for cell in np.unique(data.cells):
+        own = order[data.cells[order] == cell]
+        trials, successes = data.counts[own], np.round(data.counts * data.rewards)[own]
+        steps = np.diff([successes, trials - successes])
+        if own.size < _LEAST_RUNNING or (steps < 0).any() or trials[-1] < trials[0] * own.size / 2:
+            return None
+    return (
+        f"{case.log.columns['count'][0]} and {case.log.rewards[0].text} only ever grow from row to row, so they seem "
+        "to be running totals, which count each trial many times. Keep each action's last row, or take differences"
     )
 
 
