@@ -70,7 +70,7 @@ def large_logs():
                 "who": random.integers(rows // 5, size=rows),
             }
             csv.write_csv(pa.table({"site": sites, **numbers}), log)
-            columns = "context='site', action='arm', reward='y', propensity='p'"
+            columns = "context='site', action='arm', reward='y', reward_range=(0, 1), propensity='p'"
             call = f"seqtask_lab.evaluate({str(log)!r}, {str(policy)!r}, {columns})"
             measured.append(min(in_a_process(f"import seqtask_lab; {call}") for _ in range(2)))
             if rows == 1_000_000:

@@ -35,6 +35,12 @@ def with_allocation(log: LabelledLog, reading: Reading) -> LabelledLog:
     """The log with its propensities, its floor, and whatever else is known of how its actions were chosen."""
     table = log.table
     column = propensity_column(table, reading)
+    if (
+        reading.get("randomised")
+        and reading.get("propensity") is None
+        and not reading.get("treatment_probability")
+    ):
+        column = PROPENSITY if _has_constant_column(log) else None
     stated = column, reading.get("treatment_probability"), reading.get("treatment")
     try:
         propensities = read_propensities(table, log.actions, log.action_labels, *stated)
@@ -64,6 +70,20 @@ def with_allocation(log: LabelledLog, reading: Reading) -> LabelledLog:
         unconfounded=UNCONFOUNDED in log.assumed
         or bool(table.own and table.own.is_journal and not hides_context),
     )
+
+
+def _has_constant_column(log: LabelledLog) -> bool:
+    """Whether a column called `propensity` has one probability for each cell, and those of a context sum to 1."""
+    if list(map(key, log.table.header)).count(PROPENSITY) != 1:
+        return False
+    try:
+        stated = read_propensities(log.table, log.actions, log.action_labels, PROPENSITY, None, None)
+    except InputError:
+        return False
+    table = constant_probabilities(replace(log.by_row(), propensities=stated))
+    if table is None or not table.all(axis=1).any():
+        return False
+    return bool(np.allclose(table.sum(axis=1)[table.all(axis=1)], 1, 0, _MOST_ROUNDING * table.shape[1]))
 
 
 def constant_probabilities(data: Dataset) -> Floats | None:

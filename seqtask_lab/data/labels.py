@@ -21,6 +21,7 @@ MAX_COMPARED = 100_000
 
 _FEW_VALUES = 30  # more numbers than this,
 _FEW_ROWS = 10  # with fewer rows each than this, are continuous
+_NO_ACTION = ("multiple", "unassigned", "not assigned", "excluded")
 _LIKELY_LABELS = ("na", "n/a", "-", "missing")
 
 
@@ -76,7 +77,7 @@ def lacking_action(table: Table, name: str, limit: int, advice: str, drop_missin
     if table.own is not None:
         return np.asarray(absent[codes])
     absent |= np.array([folded(text) in UNASSIGNED for text in texts], bool)
-    coded = np.array([is_missing(loose(text)) for text in texts], bool)
+    coded = np.array([is_missing(loose(text)) or folded(text) in _NO_ACTION for text in texts], bool)
     rare = coded & (2 * counts < counts[~coded].mean()) if not coded.all() else absent
     among_numbers = all(map(is_number, itertools.compress(texts, ~coded)))
     if drop_missing or among_numbers:

@@ -12,7 +12,7 @@ DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 
 # What A/B testing tools write for a user who saw several variants, or none.
 UNASSIGNED = ("$multiple", "$multiple_variants", "__multiple__", "(not set)")
-_NOT_YET = ("pending", "awaiting", "awaited", "tbd", "in progress", "in_progress", "not yet", "not yet known")
+_NOT_YET = r"(?:.*[ _-])?(?:pending|awaiting|awaited|ongoing|tbd|in[ _-]progress|not[ _-]yet)(?:[ _-].*)?"
 _NOT_KNOWN = (
     "na",
     "n/a",
@@ -25,9 +25,9 @@ _NOT_KNOWN = (
     "not available",
     "not recorded",
 )
-_WORDS = "|".join(re.escape(word).replace("\\ ", " ") for word in (*UNASSIGNED, *_NOT_YET, *_NOT_KNOWN))
+_WORDS = "|".join(re.escape(word).replace("\\ ", " ") for word in (*UNASSIGNED, *_NOT_KNOWN))
 # Beside the words: Stata's and SAS's .a to .z, a database's \N, and a spreadsheet's errors.
-MISSING_PATTERN = rf"(?:|{_WORDS}|lost to follow[- ]?up|[-?]|\.[a-z_]?|\\n|#n/a|#[a-z/0]+[!?])"
+MISSING_PATTERN = rf"(?:|{_WORDS}|{_NOT_YET}|lost to follow[- ]?up|[-?]|\.[a-z_]?|\\n|#n/a|#[a-z/0]+[!?])"
 _MISSING = re.compile(MISSING_PATTERN)
 # A label such as "#sale!" has an error's form too, so here they are named: in English, German, Spanish and Dutch.
 _ERROR = re.compile(r"\\n|#n/?[abdv]|#name\?|#(?:null|div/0|value|ref|num|spill|calc|error|wert|bezug|zahl)!")

@@ -29,7 +29,8 @@ from seqtask_lab.support import files, pages
 METHODS = ("auto", "cells", "weighted_cells", "weighted", "dr")
 
 _MANY_CELLS = 8
-_MOST_CANDIDATES = 1000  # policies that a large-sample interval is widened to hold for at once
+# For how many policies at once a large-sample interval is widened to hold: if betting could take over, and if not.
+_MOST_CANDIDATES = 1e3, 1e12
 _OPTIMISTIC = (
     "the policy plays what did best in these same rows. If it was learnt on them, the point estimates are optimistic; "
     "the interval allows for that"
@@ -163,7 +164,9 @@ def _judge(question: Question, data: Dataset, method: str, final: bool, delta: f
     collection = examine(rows, data)
     selection = Selection() if FIXED_POLICY in rows.assumed else selection_of(question, data)
     why_not_final = obstacle(rows, data, _needed(question)) if final else _NOT_FINAL
-    if why_not_final is None and selection.candidates > _MOST_CANDIDATES:
+    has_range = rows.rewards[0].bounds is not None
+    can_bet = has_range and rows.people is None
+    if why_not_final is None and selection.candidates > _MOST_CANDIDATES[not can_bet]:
         why_not_final = _LEARNT_HERE
     compute: answers.Compute = functools.partial(
         answers.doubly_robust_answer, question, selection=selection, delta=delta
@@ -174,8 +177,7 @@ def _judge(question: Question, data: Dataset, method: str, final: bool, delta: f
         assumptions = [*assumed, *fixed_horizon.assumptions(data), intervals.NO_CARRY_OVER]
         return _Judgement(answer, "dr", _final_reason(rows, selection), assumptions, _final_advice(rows), [])
     why_not_final = why_not_final or "the rows that matter are too few, or their rewards never vary"
-    has_range = rows.rewards[0].bounds is not None
-    is_leaked = why_not_final == _LEARNT_HERE and (rows.people is not None or not has_range)
+    is_leaked = why_not_final == _LEARNT_HERE and not can_bet
     is_leaked |= method == "weighted" and selection.flatters
     method = _anytime_method(question, "auto" if final else method, collection, selection)
     compute = functools.partial(

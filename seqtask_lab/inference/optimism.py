@@ -20,7 +20,6 @@ from seqtask_lab.inference.halves import halves, in_fair_order
 from seqtask_lab.inference.thin_cells import leads, scores_for_all, too_few_rows
 
 _CLEAR = 3.3  # standard errors by which an action must trail, to be no candidate
-_MANY_RULES = 8
 
 
 class Selection(NamedTuple):
@@ -68,16 +67,16 @@ def _pooled(data: Dataset, groups: Ints) -> Dataset:
 def _candidates(data: Dataset, rules: Rules, contenders: Bools) -> float | None:
     """How many policies are about as good in the rows, if some learner would give this one; otherwise None."""
     policy = rules.table
-    if (policy == policy[0]).all():
-        pooled = _pooled(data, np.zeros(data.n_contexts, np.int64))
-        scores = np.where(contenders, scores_for_all(data), -np.inf)
-        is_best = greedy(scores)[policy[0] > 0].all() or _is_best(pooled, policy[:1])
-        return _close_rivals(pooled, policy[:1], contenders) if is_best else None
-    for groups in (np.arange(data.n_contexts), rules.groups):
+    for groups in () if rules.is_typed else (np.arange(data.n_contexts), rules.groups):
         own = policy[np.unique(groups, return_index=True)[1]]
         if _is_best(_pooled(data, groups), own):
             return _close_rivals(_pooled(data, groups), own, contenders)
-    return None
+    if (policy != policy[0]).any():
+        return None
+    pooled = _pooled(data, np.zeros(data.n_contexts, np.int64))
+    scores = np.where(contenders, scores_for_all(data), -np.inf)
+    is_best = greedy(scores)[policy[0] > 0].all() or _is_best(pooled, policy[:1])
+    return _close_rivals(pooled, policy[:1], contenders) if is_best else None
 
 
 def _is_best(data: Dataset, policy: Floats) -> bool:
@@ -90,7 +89,7 @@ def _is_best(data: Dataset, policy: Floats) -> bool:
     estimates = [means, means - np.ptp(data.rewards) / 2 / np.sqrt(np.maximum(counts, 1))]
     if data.propensities is not None and diagnostics.propensities_vary(data):
         estimates.append(ratio(data.sums(data.rewards / data.propensities), data.sums(1 / data.propensities)))
-    if data.propensities is not None and data.counts is None and favoured.sum() > _MANY_RULES:
+    if data.propensities is not None and data.counts is None and data.n_contexts > 1:
         task = Task(data.n_actions, data.n_contexts)
         estimates.append(np.asarray(DoublyRobustLearner(task).solve(data, task)[1].estimates))
     # `learn` leaves out the cells with too few rows, and other tools may not.

@@ -104,10 +104,12 @@ def designs(random):
 
 def answered(function, logs):
     """The answers on the logs that pass the checks. A table of its own has the rate of false alarms."""
+    logs = list(logs)
     answers = []
     for log in logs:
         with contextlib.suppress(InputError):
             answers.append(function(log))
+    assert len(answers) >= 0.99 * len(logs)
     return answers
 
 

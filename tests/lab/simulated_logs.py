@@ -181,6 +181,16 @@ HARD = {
     "the same, by the default learner": Design(
         lambda random: noise(random, 8, 4), lambda log: own_rows(log, context="x"), 0.5
     ),
+    "the same, by the doubly robust learner": Design(
+        lambda random: noise(random, 8, 4),
+        lambda log: own_rows(log, context="x", learner="doubly_robust"),
+        0.5,
+    ),
+    "the same, with an unbounded reward": Design(
+        lambda random: noise(random, 8, 4).assign(y=random.normal(size=2000)),
+        lambda log: own_rows(log, context="x", learner="sample_mean"),
+        0,
+    ),
     "the same: 3 contexts and 3 actions": Design(
         lambda random: noise(random, 3, 3), lambda log: own_rows(log, context="x", learner="sample_mean"), 0.5
     ),
@@ -237,7 +247,10 @@ def with_extras(random, log):
     """The columns that exports have beside those in use, of which none shows a fault."""
     rows = len(log)
     seconds = np.sort(random.integers(28 * 86_400, size=rows))
+    device = random.integers(6, size=rows)
     return log.assign(
+        device=device,
+        cell=[f"{arm}-{each}" for arm, each in zip(log["arm"], device, strict=True)],
         row_id=np.arange(rows),
         variant=log["arm"].map("variant {}".format),
         timestamp=pd.Timestamp("2024-01-01") + pd.to_timedelta(seconds, unit="s"),
@@ -289,8 +302,9 @@ def wandering(random, rows=2000):
 
 
 def lost_at_random(random):
-    log = uniform(random, 0.05)
-    return log.assign(y=log["y"].where(random.random(len(log)) > 0.1))
+    """One stratum is mostly given arm 1, and also loses more of its outcomes."""
+    log = stratified(random)
+    return log.assign(y=log["y"].where(random.random(len(log)) > np.where(log["well"], 0.3, 0.05)))
 
 
 def thirds(random, rows=3_000_000):
@@ -349,8 +363,20 @@ SOUND = {
         difference(person="user_id", **STATED),
     ),
     "trials by day, with rates that differ": (days_in_trials, difference(trials="n", **FIXED)),
+    "frequencies of 5 ratings, by day": (
+        lambda random: (
+            noise(random, 14, 2, 20_000)
+            .assign(y=random.integers(1, 6, 20_000))
+            .value_counts()
+            .reset_index(name="n")
+        ),
+        difference(count="n", **FIXED),
+    ),
     "frequencies of 100 scores": (frequencies, difference(count="n", **FIXED)),
-    "outcomes that are missing at random": (lost_at_random, difference(drop_missing=True, **STATED)),
+    "outcomes that are missing at random": (
+        lost_at_random,
+        difference(context="well", drop_missing=True, **STATED),
+    ),
     "`learn` on 200 thin contexts": (
         lambda random: noise(random, 200, 3, 3000),
         lambda log: learn(log, context="x", randomised=True, **AB).interval,

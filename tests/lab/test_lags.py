@@ -1,5 +1,7 @@
 """Effects from a log of totals."""
 
+import contextlib
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -76,13 +78,16 @@ CASES = {
 
 
 def intervals(keywords, logs):
+    """Those of the logs that pass the checks, which refuse about one in a thousand."""
     random = np.random.default_rng(0)
-    return np.array(
-        [
-            seqtask_lab.lags(world(random, **keywords), max_lag=20, **COLUMNS).effects[0].interval
-            for _ in range(logs)
-        ]
-    )
+    found = []
+    for _ in range(logs):
+        with contextlib.suppress(InputError):
+            found.append(
+                seqtask_lab.lags(world(random, **keywords), max_lag=20, **COLUMNS).effects[0].interval
+            )
+    assert len(found) >= 0.99 * logs
+    return np.array(found)
 
 
 @pytest.mark.parametrize("case", ["plain", "greedy"])

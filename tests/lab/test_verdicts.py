@@ -230,6 +230,38 @@ REFUSED = {
         )
         for count in (6, 60)
     },
+    "lost rows, called randomised": (
+        lambda random: one_arm_lost_failures(random).rename(columns={"p": "propensity"}),
+        {"count": "n", **FIXED},
+        "probabilities",
+        "200,178",
+    ),
+    "people numbered by arm": (
+        lambda random: (
+            logs.clusters(random, [20] * 200).eval("account = user_id + 1000 * arm").drop(columns="user_id")
+        ),
+        FIXED,
+        "independent",
+        "--person account",
+    ),
+    "daily totals of two regions": (
+        lambda random: pd.concat(daily_totals(random).eval(f"x = {x}").eval("day = t") for x in (0, 1)),
+        {"context": "x", **FIXED},
+        "no-carry-over",
+        "seqtask lags",
+    ),
+    "a filter that settles a part of the reward": (
+        lambda random: spending(random).assign(cost=random.random(4000)),
+        {"reward": "y - cost", "where": "bought == 1", **FIXED},
+        "fair-filter",
+        "settles",
+    ),
+    "averages in whole units": (
+        lambda random: logs.averages(random).eval("y = y * 10 // 1").assign(day=np.arange(56) // 2),
+        {"count": "n", **FIXED},
+        "counts",
+        "--trials",
+    ),
     "averages as counts": (logs.averages, {"count": "n", **FIXED}, "counts", "--trials"),
     "totals as counts": (
         lambda random: pd.DataFrame({"arm": [0, 1], "y": [270, 310], "n": 9000}),
@@ -250,7 +282,7 @@ REFUSED = {
         "missing-at-random",
         "0% of the rows of 0",
     ),
-    "daily totals": (daily_totals, FIXED, "no-carry-over", "3 rows later.*seqtask lags"),
+    "daily totals": (daily_totals, FIXED, "no-carry-over", "3 periods later.*seqtask lags"),
     "totals with a spread-out delay, shuffled": (slow_totals, FIXED, "no-carry-over", "seqtask lags"),
     "a stratum lacks the baseline": (
         strata,
@@ -389,7 +421,7 @@ def test_probabilities_that_sum_to_1_are_exact(stated, refused, random):
         assert evaluate(log, count="n", **B_LESS_A | STATED).ipw == pytest.approx(exact.ipw, rel=1e-12)
 
 
-@pytest.mark.parametrize("word", ["pending", "Awaiting", "TBD", "lost to follow-up"])
+@pytest.mark.parametrize("word", ["pending", "PENDING_REVIEW", "TBD", "lost to follow-up"])
 def test_a_word_for_an_outcome_to_come_is_missing(word, random):
     log = statuses(random, word)
     with pytest.raises(InputError, match=f"status is missing, as '{word}'"):
@@ -493,9 +525,12 @@ def test_a_policy_learnt_on_the_same_rows_gets_an_interval_for_all_policies_or_n
     assert evaluate(log, policy, **AB, **FIXED).method == "cells"
     assert evaluate(log, policy, assume="fixed-policy", **AB, **FIXED).method == "dr"
     assert evaluate(logs.noise(random, 8, 4), policy, **AB, **FIXED).method == "dr"
-    for keywords in ({"reward": "y + 0 * x", **FIXED}, {"method": "weighted", "randomised": True}):
-        with pytest.raises(InputError, match="--assume fixed-policy"):
-            evaluate(log, policy, **AB | keywords)
+    with pytest.raises(InputError, match="--assume fixed-policy"):
+        evaluate(log, policy, method="weighted", randomised=True, **AB)
+    unbounded = logs.noise(random, 50, 4, 5000).assign(y=random.normal(size=5000))
+    learnt = learn(unbounded, context="x", learner="sample_mean", randomised=True, **AB).policy
+    with pytest.raises(InputError, match="--assume fixed-policy"):
+        evaluate(unbounded, learnt, **AB, **FIXED)
     as_baseline = evaluate(log, "always:0", baseline=policy, **AB, **FIXED)
     assert as_baseline.difference_interval[0] < 0 < as_baseline.difference_interval[1]
 

@@ -79,7 +79,7 @@ def shares_misfit(case: Case) -> str | None:
         f"{percent(taken / among)}, and the stated probabilities give about {percent(stated)}. Chance cannot explain "
         "that. If one action's rows were lost, the rest are not comparable, so restore them. If the column is the "
         "probability of the treatment, give it as --treatment-probability. If it is wrong and the probabilities were "
-        "constant, say --randomised in its place. If people were randomised, name their column with --person"
+        "constant, say --randomised --propensity ''. If people were randomised, name their column with --person"
     )
 
 

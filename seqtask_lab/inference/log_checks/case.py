@@ -26,7 +26,7 @@ _LEAST_SAMPLE = 50_000
 _MOST_TIMELINES = 3
 _DATE = re.compile(r"\s*\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b.*")
 _PERIOD = re.compile(
-    r"(.*_)?(date|day|week|month|period|timestamp|ts|dt)"
+    r"(.*_)?(date|day|week|month|year|period|timestamp|ts|dt)"
 )  # titles that may also hold numbers
 _NAMES_A_GROUP = re.compile(
     r"id$|^id|user|visitor|customer|person|patient|subject|participant|who|site|cent[er]+$|clinic|hospital|school|class"
@@ -34,8 +34,8 @@ _NAMES_A_GROUP = re.compile(
 )
 # Words in the title of a time that may come after the action, and so be an outcome
 _LATER = re.compile(
-    r"last|latest|(?<![a-z])end|until|conver|purchas|order|paid|click|open|death|died|discharg|follow|updat|complet|finish|clos"
-    r"|resol|deliver|cancel|churn|outcome|respon|return|exit|next"
+    r"last|latest|(?<![a-z])end|until|conver|death|died|discharg|follow|updat|complet|finish|clos|resol|deliver|cancel"
+    r"|churn|outcome|respon|exit|next"
 )
 
 
@@ -110,21 +110,36 @@ class Case:
         if share < 1:
             rows = rows[np.random.default_rng(0).random(rows.size) < share]
         sample = self.rows.take(rows)
-        found = [
-            randomised_groups(place, self.codes(place, rows), sample, self.chances[rows], share)
-            for place in self.unused
-        ]
-        ids = [groups for groups in found if groups and not self._is_measurement(groups.place, rows)]
-        return min(ids, key=lambda groups: groups.values, default=None)
+        found = []
+        for place in self.unused:
+            is_named = bool(_NAMES_A_GROUP.search(key(self.log.table.header[place])))
+            groups = randomised_groups(
+                place, self.codes(place, rows), sample, self.chances[rows], share, is_named
+            )
+            if groups and (
+                is_named or not (self._is_measurement(groups, rows) or self._is_recoding(groups, rows))
+            ):
+                found.append(groups)
+        return min(found, key=lambda groups: groups.values, default=None)
 
-    def _is_measurement(self, place: int, rows: Ints) -> bool:
+    def _is_measurement(self, groups: Groups, rows: Ints) -> bool:
         """Whether a column holds numbers that the action shifts, such as a latency, so that each has one action."""
-        numbers = None if _NAMES_A_GROUP.search(key(self.log.table.header[place])) else self.numbers(place)
+        numbers = None if groups.differ else self.numbers(groups.place)
         if numbers is None:
             return False
         values, levels = np.unique(numbers[rows], return_inverse=True)
         usual = np.round(np.bincount(levels, self.rows.actions[rows]) / np.bincount(levels))
         return bool(np.count_nonzero(np.diff(usual)) < values.size / 5)
+
+    def _is_recoding(self, groups: Groups, rows: Ints) -> bool:
+        """Whether a column only joins the action to a coarser column, as `A-mobile` does."""
+        own = self.codes(groups.place, rows)
+        for codes in (self.codes(place, rows) for place in self.unused):
+            pairs = (codes + 1) * self.rows.n_actions + self.rows.actions[rows]
+            is_coarser = 1.5 * np.unique(codes).size <= groups.values
+            if is_coarser and np.unique(pairs).size == np.unique(pairs * (own.max() + 2) + own + 1).size:
+                return True
+        return False
 
     @functools.cached_property
     def units(self) -> Ints | None:
@@ -152,6 +167,12 @@ class Case:
             if may_be_time and not _LATER.search(key(title)) and len(found) < _MOST_TIMELINES:
                 with contextlib.suppress(InputError):
                     found.append(Timeline(read_times(table, title).values, title))
+        for place in filter(lambda place: key(table.header[place]) == "time" and not found, self.unused):
+            times = self.numbers(place)
+            if (
+                times is not None and (np.diff(times) >= 0).all()
+            ):  # in another order, they may be survival times
+                found.append(Timeline(times, table.header[place]))
         return found
 
     @functools.cached_property

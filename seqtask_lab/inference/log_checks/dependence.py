@@ -12,7 +12,7 @@ from seqtask_lab.inference.log_checks.groups import rewards_differ
 
 _MOST_PERIODS = 50_000  # a longer log has a row for each visitor, and not for each period
 _MOST_ACTIONS = 10
-# The first and last lag of each stretch of later rows in which an action's effect is looked for
+# The first and last lag of each stretch of later periods in which an action's effect is looked for
 _LAGS = (*((lag, lag) for lag in range(1, 15)), (1, 3), (1, 7), (1, 14), (8, 28))
 _LEAST_CHANCE = 0.05  # below it, a weight is too seldom drawn for the mean of a few hundred to be near 1
 _FITTING_ROUNDS = 20
@@ -21,26 +21,23 @@ _LEAST_DISPERSION = 1.1  # times the variance of independent trials
 
 
 def carry_over(case: Case) -> str | None:
-    """A row's action goes with the rewards of later rows, as when each row is a day's total."""
+    """A row's action goes with the rewards of later periods, as when each row is a day's total."""
     log = case.log
     is_series = log.counts is None or log.in_trials
     if case.periods or log.table.own or not is_series or len(case.rows) > _MOST_PERIODS or not case.orders:
         return None
-    order = np.argsort(times := case.orders[0].times)
-    if (np.diff(times[order]) == 0).any() or not 1 < case.rows.n_actions <= _MOST_ACTIONS:
-        return None
+    times = case.orders[0].times
+    order = np.argsort(times, kind="stable")
     data = case.rows.take(order)
-    surprises = _surprises(case, data, order)
+    surprises = _surprises(case, data, order) if 1 < data.n_actions <= _MOST_ACTIONS else None
     if surprises is None:
         return None
-    units = np.arange(len(data)) if case.units is None else case.units[order]
-    so_far = np.append(0, diagnostics.centred(data, data.rewards).cumsum())
-    places = np.arange(len(data))
+    periods = np.unique(times[order], return_inverse=True)[1]
+    units = periods if case.units is None else case.units[order]
+    so_far = np.append(0, np.bincount(periods, diagnostics.centred(data, data.rewards)).cumsum())
     sums, variances = np.zeros((2, len(_LAGS), data.n_actions))
     for place, (first, last) in enumerate(_LAGS):
-        later = (
-            so_far[np.minimum(places + last + 1, len(data))] - so_far[np.minimum(places + first, len(data))]
-        )
+        later = so_far.take(periods + last + 1, mode="clip") - so_far.take(periods + first, mode="clip")
         for action, surprise in enumerate(surprises):
             terms = np.bincount(units, surprise * later)
             sums[place, action] = terms.sum()
@@ -50,7 +47,7 @@ def carry_over(case: Case) -> str | None:
     first, last = _LAGS[ratio(sums**2, variances, 0.0).max(axis=1).argmax()]
     return (
         f"a row's {log.action_name} goes with {log.rewards[0].text} {first if first == last else f'{first} to {last}'} "
-        "rows later, so outcomes seem to be credited to later actions than those that earned them. If each row is a "
+        "periods later, so outcomes seem to be credited to later actions than those that earned them. If each row is a "
         "period's total, use seqtask lags"
     )
 

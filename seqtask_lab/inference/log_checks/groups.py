@@ -20,32 +20,36 @@ _MANY_GROUPS = 10
 
 
 class Groups(NamedTuple):
-    """A column of the table, and how many different values it has."""
+    """A column of the table, how many different values it has, and whether their rewards differ beyond chance."""
 
     place: int
     values: int
+    differ: bool
 
 
-def randomised_groups(place: int, codes: Ints, data: Dataset, chances: Floats, share: float) -> Groups | None:
+def randomised_groups(
+    place: int, codes: Ints, data: Dataset, chances: Floats, share: float, is_named: bool
+) -> Groups | None:
     """The column, if rows with one value in it share their action far more often than their chances allow.
 
-    A recoding of the action does that too, so at least two actions must each have several values. If there are only a
-    few, they may be variants of an action, and they count only if their rewards differ beyond chance. So do
-    groups that agree only in part.
+    A recoding of the action does that too, so there must be more values than actions. A few values may be variants
+    of an action, so they count only if their rewards differ beyond chance. So do groups that agree only in part, and
+    a column that is mostly blank.
 
     Args:
         codes: Each row's value as a number, or -1 if it is blank.
         share: The part of the log that these rows are a random sample of.
+        is_named: Whether the column's title says that it names people or places.
     """
     filled = codes >= 0
-    if 2 * filled.sum() < codes.size:
+    if 10 * filled.sum() < codes.size:
         return None
     totals = np.bincount(codes[filled])
     if totals.size > _MOST_WITHOUT_FILLER and totals.max() > filled.sum() / 20:
         filled &= codes != totals.argmax()  # it stands for those without an id, as -1 or anonymous may
     codes = codes[filled]
     sizes = np.bincount(codes)[codes]
-    if 1 + (sizes.mean() - 1) / share < _LEAST_SIZE:
+    if 1 + (sizes.mean() - 1) * filled.mean() / share < _LEAST_SIZE:
         return None
     data = data.take(filled)
     _, firsts, owners, alike = np.unique(
@@ -58,10 +62,14 @@ def randomised_groups(place: int, codes: Ints, data: Dataset, chances: Floats, s
     if surplus <= max(_LEAST_AGREEMENT * expected_changes, _LEAST_SCORE * math.sqrt(expected_changes), 1):
         return None
     count = np.unique(codes).size
-    if np.count_nonzero(np.bincount(data.actions[firsts]) > 1) < 2 or count <= np.unique(data.cells).size:
+    divided = np.count_nonzero(np.bincount(data.actions[firsts]) > 1)  # the actions that have several values
+    if divided < (1 if is_named else 2) or count <= np.unique(data.cells).size:
         return None
     is_clear = count >= _MANY_GROUPS and surplus > _CLEAR_AGREEMENT * expected_changes
-    return Groups(place, count) if is_clear or rewards_differ(data, codes) else None
+    differ = rewards_differ(data, codes)
+    return (
+        Groups(place, count, differ) if differ or (is_clear and divided > 1 and filled.mean() > 0.5) else None
+    )
 
 
 def rewards_differ(data: Dataset, groups: Ints) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from seqtask_envs.support.arrays import ratio
+from seqtask_envs.support.arrays import Bools, Floats, Ints
 from seqtask_lab.data.labelled import LabelledLog, Removal
 from seqtask_lab.data.labels import distinct
 from seqtask_lab.data.numbers import read_numbers
@@ -12,7 +12,7 @@ from seqtask_lab.inference import diagnostics
 from seqtask_lab.inference.log_checks.case import Case
 from seqtask_lab.support.wording import percent
 
-_MOST_LEVELS = 20  # of a scale, such as a rating
+_LEAST_VALUES = 1.5  # in each part of a table of frequencies, on average
 _LARGE_COUNT = 10
 _MOST_TOTALS = 50_000  # rows
 _UNEQUAL = 1.1  # times
@@ -27,8 +27,8 @@ def doubtful_labels(case: Case) -> str | None:
 def averages_as_counts(case: Case) -> str | None:
     """Rows with `--count` hold averages or totals.
 
-    In a table of frequencies the actions share their commonest values, or most values are counted once. Averages by
-    day or site instead have values of their own, or finely graded ones, and counts that do not tail off.
+    In a table of frequencies the actions share their commonest values, and a value comes once in each cell of each
+    day or site. Averages instead have values of their own, or come one to a day or site.
     """
     log, data = case.log, case.rows
     if (
@@ -38,19 +38,30 @@ def averages_as_counts(case: Case) -> str | None:
         or np.median(data.counts) < 2
     ):
         return None
-    values, levels = np.unique(data.rewards, return_inverse=True)
+    levels = np.unique(data.rewards, return_inverse=True)[1]
     actions = np.bincount(np.unique(levels * data.n_actions + data.actions) // data.n_actions)
     are_own = data.mean((actions > 1)[levels].astype(np.float64)) < 0.2
-    recur = np.unique(data.cells * values.size + levels).size < len(data)
-    are_graded = values.size > _MOST_LEVELS or (2 * values % 1 != 0).any()
-    are_flat = np.quantile(data.counts, 0.1) >= max(_LARGE_COUNT, np.quantile(data.counts, 0.9) / 4)
-    if not (are_own or (recur and are_graded and are_flat)):
+    if not are_own and (np.median(data.counts) < _LARGE_COUNT or _lists_each_value_once(case, levels)):
         return None
     return (
         f"--count says that all {log.columns['count'][0]} of a row had exactly its {log.rewards[0].text}, but values "
         f"such as {data.rewards[0]:g} look like averages or totals, which hide how much individuals differ. For "
         "successes give --trials instead. For averages leave out --count, so that each row is one draw"
     )
+
+
+def _lists_each_value_once(case: Case, levels: Ints) -> bool:
+    """Whether the cells, or the parts that other columns cut them into, each have several rewards and none twice."""
+
+    def joined(first: Ints, second: Ints) -> Ints:
+        return np.unique(first * (second.max() + 2) + second + 1, return_inverse=True)[1]
+
+    parts = joined(case.rows.cells, case.rows.cells if case.rows.people is None else case.rows.people)
+    for codes in (np.zeros_like(parts), *map(case.codes, case.unused)):
+        finer = joined(parts, codes)
+        if finer.max() + 1 <= finer.size / _LEAST_VALUES:
+            parts = finer
+    return bool(joined(parts, levels).max() + 1 == parts.size)
 
 
 def totals_as_rows(case: Case) -> str | None:
@@ -107,13 +118,16 @@ def filter_on_outcome(case: Case) -> str | None:
     if removal is None:
         return None
     table = removal.table
+    removed = table.take(removal.removed)
     chosen_by = list(map(table.matches, removal.columns))
     for reward in log.rewards:
         outcomes = [
             name for name in parse_reward(table, reward.text).columns if name in log.columns["outcome"]
         ]
         shared = [name for name in outcomes if table.matches(name) in chosen_by]
-        settles = all(len(distinct(table.take(removal.removed), name)[1]) == 1 for name in outcomes)
+        settles = any(
+            len(distinct(removed, name)[1]) == 1 < len(distinct(table, name)[1]) for name in outcomes
+        )
         uneven = _uneven_removal(log, removal) if outcomes and (shared or settles) else None
         if uneven or (shared and shared == outcomes):
             cause = f"the outcome {shared[0]}" if shared else f"something that settles {reward.text}"
@@ -137,32 +151,38 @@ def uneven_losses(case: Case) -> str | None:
 
 
 def _uneven_removal(log: LabelledLog, removal: Removal) -> str | None:
-    """The shares that were removed, in words, if they differ between the actions beyond chance."""
+    """The shares that were removed, in words, if within the contexts they differ between the actions beyond chance."""
     table = removal.table
-    codes, labels = distinct(table, log.action_name)
+    actions, labels = distinct(table, log.action_name)
     counts = np.ones(len(table))
     for name in log.columns["count"]:
         counts = np.nan_to_num(read_numbers(table, name))
     counts = (
-        counts * (np.bincount(codes, ~removal.removed) > 0)[codes]
-    )  # a footer's or a blank action is no action
-    rows, lost = (np.bincount(codes, each).astype(np.float64) for each in (counts, counts * removal.removed))
-    removed = ratio(lost, rows, np.nan)
-    overall = counts @ removal.removed / counts.sum()
-    extremes = int(np.nanargmax(removed)), int(np.nanargmin(removed))
-    shares = rows / rows.sum()
-    sums = np.nan_to_num(rows * (removed - overall))
-    variances = rows * (1 - shares) * overall * (1 - overall)
-    for action in np.argsort(-ratio(sums**2, variances, 0.0))[:2]:
-        terms = ((codes == action) - shares[action]) * (removal.removed - overall)
+        counts * (np.bincount(actions, ~removal.removed) > 0)[actions]
+    )  # a footer's or a blank one is no action
+    strata = np.zeros(len(table), np.int64)
+    for name in set(log.context_names) - set(log.binned):
+        strata = pd.factorize(strata * len(table) + distinct(table, name)[0])[0]
+
+    def means(values: Bools, groups: Ints) -> Floats:
+        return np.bincount(groups, counts * values) / np.maximum(np.bincount(groups, counts), 1.0)
+
+    rates = means(removal.removed, strata)[strata]
+    sums = np.bincount(actions, counts * (removal.removed - rates))
+    rows = np.bincount(actions, counts)
+    for action in np.argsort(-(sums**2) / np.maximum(rows, 1))[:2]:
+        surprises = (actions == action) - means(actions == action, strata)[strata]
+        terms = surprises * (removal.removed - rates)
         sandwich = counts @ terms**2
         for name in log.columns["person"]:
-            sandwich = np.sum(np.bincount(pd.factorize(table.column(name))[0] + 1, counts * terms) ** 2)
-        evidence = np.where(np.arange(sums.size) == action, sums, 0)
-        if diagnostics.beyond_chance(evidence, np.maximum(variances, sandwich)).any():
-            return " and ".join(
-                f"{percent(removed[each])} of the rows of {labels[each]!r}" for each in extremes
-            )
+            sandwich = np.sum(np.bincount(distinct(table, name)[0], counts * terms) ** 2)
+        variance = max(sandwich, counts @ (surprises**2 * rates * (1 - rates)))
+        if diagnostics.beyond_chance(
+            sums * (np.arange(sums.size) == action), np.full(sums.size, variance)
+        ).any():
+            shares = np.where(rows > 0, means(removal.removed, actions), np.nan)
+            ends = int(np.nanargmax(shares)), int(np.nanargmin(shares))
+            return " and ".join(f"{percent(shares[each])} of the rows of {labels[each]!r}" for each in ends)
     return None
 
 
@@ -179,6 +199,7 @@ def many_pending(case: Case) -> str | None:
         f"{unknown:,} of {len(case.rows):,} outcomes are pending, and only {cut.before_oldest:,} decisions precede the "
         "oldest of those. The outcomes that came first may favour the quicker action. Record the others, with 0 where "
         "nothing happened. If they are merely slow, give the longest that one can take with --window"
+        + (", which must then be longer" if case.log.has_window else "")
         + ("" if bounded else ". A few that never come do no harm once --reward-range bounds them")
     )
 
