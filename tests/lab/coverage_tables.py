@@ -156,10 +156,10 @@ def hard_designs():
 
 
 def sound_logs():
-    counts = {name: simulated_logs.refusals(name, SERIES) for name in simulated_logs.SOUND}
+    counts = {name: simulated_logs.refusals(name, LOGS) for name in simulated_logs.SOUND}
     rows = [f"| {name} | {count} |" for name, count in counts.items()]
-    total = f"| all {SERIES * len(counts):,} logs | {sum(counts.values())} |"
-    return "\n".join([f"| Log | Refused in {SERIES:,} |", "|---|---:|", *rows, total, ""])
+    total = f"| all {LOGS * len(counts):,} logs | {sum(counts.values())} |"
+    return "\n".join([f"| Log | Refused in {LOGS:,} |", "|---|---:|", *rows, total, ""])
 
 
 TABLES = {

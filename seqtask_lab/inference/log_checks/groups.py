@@ -84,7 +84,12 @@ def rewards_differ(data: Dataset, groups: Ints) -> bool:
     degrees = np.count_nonzero(sizes) - np.unique(data.actions).size, len(data) - np.count_nonzero(sizes)
     if min(degrees) <= 0 or between == 0:
         return False
-    if within <= 1e-9 * between:
+    one_reward = np.zeros(sizes.size)
+    one_reward[groups] = data.rewards
+    if within <= 0 or (one_reward[groups] == data.rewards).all():
         kinds = len(np.unique(np.column_stack([data.cells, data.rewards]), axis=0))
         return bool(np.count_nonzero(sizes) > 2 * kinds)
-    return bool(special.fdtrc(*degrees, between / degrees[0] / (within / degrees[1])) < FALSE_ALARM)
+    # Each row's own square is replaced by the usual one, so that one rare reward in a small group shows nothing.
+    squares = residuals**2
+    between += float(((squares.mean() - squares) / sizes[groups]).sum())
+    return bool(special.fdtrc(*degrees, max(between, 0) / degrees[0] / (within / degrees[1])) < FALSE_ALARM)
