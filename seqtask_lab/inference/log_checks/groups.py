@@ -89,7 +89,9 @@ def rewards_differ(data: Dataset, groups: Ints) -> bool:
     if within <= 0 or (one_reward[groups] == data.rewards).all():
         kinds = len(np.unique(np.column_stack([data.cells, data.rewards]), axis=0))
         return bool(np.count_nonzero(sizes) > 2 * kinds)
-    # Each row's own square is replaced by the usual one, so that one rare reward in a small group shows nothing.
+    # Only pairs of rows are evidence. A group counts less if it is too small to expect a rare reward even once.
     squares = residuals**2
-    between += float(((squares.mean() - squares) / sizes[groups]).sum())
+    pairs = np.bincount(groups, residuals) ** 2 - np.bincount(groups, squares)
+    kurtosis = (squares**2).mean() / squares.mean() ** 2
+    between = (pairs / np.maximum(sizes, kurtosis)).sum() + squares.mean() * np.count_nonzero(sizes)
     return bool(special.fdtrc(*degrees, max(between, 0) / degrees[0] / (within / degrees[1])) < FALSE_ALARM)
