@@ -130,7 +130,7 @@ class Learned(Findings):
         if len(contexts) == 1:
             if self._has_intervals:
                 sureness = "and is clearly ahead" if clear else f"but {first.rival} may be as good"
-            lead = f"{first.best} had the highest average {self.reward}, {self._level(first.estimate)}"
+            lead = f"{first.best} did best, with an average {self.reward} of {self._level(first.estimate)}"
             return f"{lead}, and is the only action." if first.rival is None else f"{lead}, {sureness}."
         if self._has_intervals:
             where = {0: "none of them", len(contexts): "each"}.get(
@@ -138,7 +138,7 @@ class Learned(Findings):
             )
             sureness = f"{'and' if clear else 'but'} its lead is clear in {where}"
         if contexts["best"].nunique() == 1:
-            return f"{first.best} had the highest average {self.reward} in every group, {sureness}."
+            return f"{first.best} did best for {self.reward} in every group, {sureness}."
         choices = "; ".join(
             f"{row.best} for {row.context}" for row in contexts.head(_MOST_NAMED).itertuples()
         )

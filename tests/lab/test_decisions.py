@@ -193,7 +193,9 @@ def test_a_table_of_counts_learns_as_its_rows(forms, learner):
 
 @pytest.mark.optimised
 def test_a_table_of_counts_plans_as_its_rows(forms):
-    found = [plan(log, horizon=20, deploy_horizon=100, **shape, **AB) for log, shape in forms]
+    found = [
+        plan(log, horizon=20, deploy_horizon=100, randomised=True, **shape, **AB) for log, shape in forms
+    ]
     assert [(each.sigma, each.objective) for each in found[1:]] == [
         pytest.approx((found[0].sigma, found[0].objective))
     ] * 2

@@ -256,6 +256,7 @@ def test_a_plan_allows_for_the_pilots_uncertainty():
             action="arm",
             reward="now",
             next_reward=["now", "next"],
+            randomised=True,
         )
         for copies in (1, 300)
     )
