@@ -153,9 +153,13 @@ def is_monotone_in_parts(*columns: Ints | Floats) -> bool:
 
 
 def has_stages(data: Dataset) -> bool:
-    """Whether no cell's propensity changed more than a few times, as in a ramp-up."""
+    """Whether no cell's propensity changed more than a few times, and most values lasted, as in a ramp-up."""
     assert data.propensities is not None
     order = np.argsort(data.cells, kind="stable")
     cells = data.cells[order]
     changes = (np.diff(cells) == 0) & (np.diff(data.propensities[order]) != 0)
-    return bool(np.bincount(cells[1:][changes], minlength=1).max() < _MOST_STAGES)
+    starts = np.flatnonzero(changes | (np.diff(cells) != 0)) + 1
+    lengths = np.diff(starts, prepend=0, append=cells.size)
+    return bool(
+        np.bincount(cells[1:][changes], minlength=1).max() < _MOST_STAGES and np.quantile(lengths, 0.25) > 2
+    )

@@ -42,7 +42,8 @@ def carry_over(case: Case) -> str | None:
             terms = np.bincount(units, surprise * later)
             sums[place, action] = terms.sum()
             variances[place, action] = max(terms @ terms, (surprise @ surprise) * (later @ later) / len(data))
-    if not diagnostics.beyond_chance(sums, variances).any():
+    # Where no column has times, the rows are seldom periods, so it takes more evidence.
+    if not diagnostics.beyond_chance(sums, variances * (1 if case.timelines else 1.5)).any():
         return None
     first, last = _LAGS[ratio(sums**2, variances, 0.0).max(axis=1).argmax()]
     return (
@@ -56,9 +57,11 @@ def _surprises(case: Case, data: Dataset, order: Ints) -> Floats | None:
     """`[action][row]`: whether it was taken, shifted to the mean 0 given earlier rows; or None."""
     chances = case.chances[order]
     played = np.eye(data.n_actions)[data.actions].T
-    if data.propensities is None and diagnostics.has_pattern(data):
+    is_constant = data.propensities is None or is_fixed(case.log, data)
+    is_in_time = data.propensities is not None and (case.timelines or case.units is not None)
+    if is_constant and not is_in_time and diagnostics.has_pattern(data):
         return None
-    if data.propensities is None or is_fixed(case.log, data):
+    if is_constant:
         # If the shares moved, the chances are not known, and a trend would pass for a carry-over.
         return (
             None if diagnostics.shift_in_shares(data, case.orders[0].times[order]) else played / chances - 1
