@@ -103,6 +103,8 @@ def read_rewards(
     total = checks.reward("reward", reward)
     if "arrivals" not in info or not has_arrivals(info):
         return ANONYMOUS if "aggregated" in info else IMMEDIATE, total, (total,), ()
+    if states.tasks[index].bagged:  # an arrival is not one step's reward
+        return ANONYMOUS, total, (total,), ()
     arrivals = [checks.reward("an arrival", arrival) for arrival in info["arrivals"]]
     if not checks.add_up(arrivals, total):
         if "origins" in info or states.traits.needs_arrivals:

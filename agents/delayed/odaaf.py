@@ -25,7 +25,6 @@ from agents.core import Query, Step
 from agents.core.compiled_agent import CompiledAgent
 from agents.core.kernels import play_choice
 from agents.delayed.blocks import BLIND, shuffled_actions
-from seqtask_envs.delays import Delay
 from seqtask_envs.jit import kernel, square
 from seqtask_envs.model.task import Task
 from seqtask_envs.model.wrapped_tasks import Source
@@ -148,7 +147,7 @@ class ODAAF(CompiledAgent):
         """Return the initial state for `task`, with one lane for each of the `replicates`."""
         if task.horizon is None:
             raise InputError("ODAAF needs a task with a horizon")
-        delay, swing = self._delay_and_swing(set(task.delay or ()), task.horizon)
+        delay, swing = self._delay_and_swing(task, task.horizon)
         order = shuffled_actions(self, task)
         shape = task.n_actions, replicates
         return ODAAFState(
@@ -168,7 +167,7 @@ class ODAAF(CompiledAgent):
             totals=np.zeros(shape),
         )
 
-    def _delay_and_swing(self, distributions: set[Delay], horizon: int) -> tuple[float, float]:
+    def _delay_and_swing(self, task: Task, horizon: int) -> tuple[float, float]:
         """Return the mean delay, and how far the number of rewards in flight may swing over a stretch.
 
         The swing is two standard deviations of a change in that number, plus the spread of its mean. The number has the
@@ -176,6 +175,7 @@ class ODAAF(CompiledAgent):
         """
         if self._mean_delay is not None:
             return self._mean_delay, 2 * math.sqrt(2 * self._mean_delay)
+        distributions = set(task.delays_in_steps("ODAAF", "pass mean_delay, in steps"))
         means = [each.mean for each in distributions] or [0.0]
         if math.isinf(max(means)):
             raise InputError(

@@ -132,7 +132,8 @@ class TrustingAgent(CompiledAgent):
         """Return an empty history for `task`, with one lane for each of the `replicates`."""
         if task.feedback != "immediate" and len(set(task.delay or ())) != 1:
             require_unwrapped(task, "TrustingAgent knows each action's delay", "actions")
-        distributions = task.delay or (Fixed(0),) * task.n_actions
+        stated = task.delays_in_steps("TrustingAgent", "use LagThompson, which is not told the delay")
+        distributions = stated or (Fixed(0),) * task.n_actions
         decays = np.array(
             [each.mean / (1 + each.mean) if type(each) is Geometric else 0.0 for each in distributions]
         )

@@ -48,6 +48,7 @@ class BlockLearner(TallyLearner):
 
 def _default_settle(task: Task) -> int:
     """Return the default `settle`: the largest 95% quantile of the stated delays, among the rewards that arrive."""
-    arriving = [delay for delay in set(task.delay or ()) if delay.never < 1]
+    stated = task.delays_in_steps("BlockLearner", "pass settle, in steps")
+    arriving = [delay for delay in set(stated) if delay.never < 1]
     waits = [delay.quantile(np.array([_SETTLED * (1 - delay.never)]))[0] for delay in arriving]
     return int(min(max(waits, default=0), checks.MAX_ROUNDS))

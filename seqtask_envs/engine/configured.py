@@ -33,10 +33,14 @@ class ConfiguredEnv(InfoWriter):
     def seqtask_reports(self, inner: StackInfo) -> StackInfo:
         """Return what this env puts in `info`. No wrapper lies inside an env, so `inner` is not used."""
         tasks = self.schedule.tasks
+        kind = None if self.delay_model is None else self.delay_model.lateness
+        if kind is not None and self.schedule.problem.stages > 1:
+            kind = kind._replace(unit="episode")
         return StackInfo(
             ALL_KEYS,
             hides_columns=any(len(task.columns) < task.n_features for task in tasks),
             reward_range=tasks[0].reward_range if tasks[0].sigma is None else None,
+            lateness=() if kind is None else (kind,),
         )
 
     @property

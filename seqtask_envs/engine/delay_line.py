@@ -9,7 +9,7 @@ from seqtask_envs.delays.delay_model import DelayModel
 from seqtask_envs.delays.distribution import Delay
 from seqtask_envs.engine import delay_queue
 from seqtask_envs.engine.delay_queue import ARRIVED, CLOCK, CURSOR, LOST, Draws, InFlight
-from seqtask_envs.engine.streams import Purpose, open_streams, take_uniforms
+from seqtask_envs.engine.streams import STRIDE, Purpose, open_streams, take_uniforms
 from seqtask_envs.jit import Linked
 from seqtask_envs.support.arrays import Bools, Floats, Ints, Words
 from seqtask_envs.support.checks import InputError
@@ -19,6 +19,39 @@ _DRAWS_AHEAD = 1 << 15  # of all the distributions together, so that they stay i
 _FEWEST_DRAWS_AHEAD = 1 << 12  # of each, so that they outweigh the call
 _MOST_ROUNDS_AHEAD = 1024
 _MOST_ABANDONED = 5  # episodes in each lane, beyond which resets in mid-episode are no longer the exception
+
+
+class AbandonedEpisodes:
+    """Counts the episodes of so many `lanes` that are reset while rewards wait for their last step.
+
+    Attributes:
+        ended: The episodes that did have a last step, over all the lanes.
+    """
+
+    def __init__(self, lanes: int) -> None:
+        self.ended = 0
+        self._lanes = lanes
+        self._abandoned = 0
+        self._abandoned_after = 0  # the rounds of the last episode that was abandoned
+        self._reset_at = 0
+
+    def note_reset(self, count: int, clock: int, may_be_cut: bool, payer: str, remedy: str = "") -> None:
+        """Note a reset at the round `clock`, which abandons `count` episodes that are owed rewards.
+
+        Raises `InputError` if something outside cuts most episodes short: a loop that always resets after as many steps
+        or, if episodes `may_be_cut`, a wrapper. The message names the `payer`, and ends with any further `remedy`.
+        """
+        length = clock - self._reset_at
+        abandoned = count + self._abandoned * (may_be_cut or length == self._abandoned_after)
+        if count and abandoned >= _MOST_ABANDONED * self._lanes and abandoned > self.ended:
+            raise InputError(
+                f"{abandoned} episodes were reset before the delay saw them end, so {payer} had no last step in which "
+                "to pay their rewards. If a wrapper or your loop cuts episodes short, use "
+                f"gymnasium.wrappers.TimeLimit, or put that wrapper inside the delay{remedy}"
+            )
+        self._reset_at = clock
+        if count:
+            self._abandoned, self._abandoned_after = abandoned, length
 
 
 class DelayLine:
@@ -41,10 +74,7 @@ class DelayLine:
         self.records = records
         self.dropped = 0
         self.delivered = 0
-        self._ended = 0  # this and the next count episodes, over all the lanes
-        self._abandoned = 0
-        self._abandoned_after = 0  # the rounds of the last episode that was abandoned
-        self._reset_at = 0
+        self._episodes = AbandonedEpisodes(seeds.size)
         self._reserved = 0
         self._depth = depth
         self._streams = open_streams(seeds, Purpose.DELAYS + depth)
@@ -126,7 +156,7 @@ class DelayLine:
         records = self.queue.arrivals[:, :count]
         if ending is not False and np.any(ending):
             ended = np.broadcast_to(ending, self.actions.size)
-            self._ended += int(ended.sum())
+            self._episodes.ended += int(ended.sum())
             late = self.end(ended)
             lanes = np.concatenate([lanes, late.lanes])
             records = np.hstack([records, late.records])
@@ -149,24 +179,14 @@ class DelayLine:
     def abandon(self, lanes: Bools | None = None, may_be_cut: bool = False) -> None:
         """Drop what is in flight in these `lanes`, or in all, at an unseeded reset, unless it is carried.
 
-        Raises `InputError` if rewards were to be flushed, and something outside cuts most episodes short: a loop that
-        always resets after as many steps or, if episodes `may_be_cut`, a wrapper.
+        Raises `InputError` if rewards were to be flushed, and `AbandonedEpisodes` finds most episodes cut short.
         """
         if self.model.on_end == "flush":
             owed = np.unique(delay_queue.in_flight(self.queue).lanes)
             count = owed.size if lanes is None else int(lanes[owed].sum())
-            length = int(self.queue.counters[CLOCK]) - self._reset_at
-            abandoned = count + self._abandoned * (may_be_cut or length == self._abandoned_after)
-            if count and abandoned >= _MOST_ABANDONED * self.actions.size and abandoned > self._ended:
-                raise InputError(
-                    f'{abandoned} episodes were reset before the delay saw them end, so on_end="flush" had no last '
-                    "step in which to pay their rewards. If a wrapper or your loop cuts episodes short, use "
-                    'gymnasium.wrappers.TimeLimit, or put that wrapper inside the delay; or choose on_end="carry" '
-                    'or "drop"'
-                )
-            self._reset_at += length
-            if count:
-                self._abandoned, self._abandoned_after = abandoned, length
+            clock = int(self.queue.counters[CLOCK])
+            remedy = '; or choose on_end="carry" or "drop"'
+            self._episodes.note_reset(count, clock, may_be_cut, 'on_end="flush"', remedy)
         if self.model.on_end != "carry":
             self.end(lanes, "drop")
 
@@ -185,6 +205,7 @@ class DelayLine:
     def subset(self, keep: Bools, actions: Ints, records: Floats) -> "DelayLine":
         """Return a line that goes on with the lanes in `keep`, and reads the new arrays `actions` and `records`."""
         other = copy.copy(self)
+        other._episodes = copy.copy(self._episodes)
         other.actions = actions
         other.records = records
         other._streams = self._streams[keep]
@@ -201,9 +222,13 @@ class DelayLine:
             waiting = delay_queue.in_flight(self.queue)
             self._keep(waiting._replace(due=waiting.due + lanes[waiting.lanes]), self.queue.counters)
 
-    def skip(self, lanes: Bools) -> None:
-        """Leave some lanes out of the next sending."""
+    def skip(self, lanes: Bools, keep_draws: bool = False) -> None:
+        """Leave some `lanes` out of the next sending. With `keep_draws`, its delays go to their next rewards."""
         self.prepare()
+        if keep_draws:
+            unused = self._draws.delays[:, self.queue.counters[CURSOR] :]
+            unused[:, 1:, lanes] = unused[:, :-1, lanes]
+            self._streams[lanes] -= STRIDE
         self._draws.delays[:, self.queue.counters[CURSOR], lanes] = np.inf
         self.queue.counters[LOST] -= lanes.sum()
 

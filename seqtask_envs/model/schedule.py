@@ -173,4 +173,8 @@ def with_stated_delay(tasks: tuple[Task, ...], delay: DelayModel | None) -> tupl
         return tasks
     keys = tasks[0].info_keys
     keys = None if keys is None else keys | DELAY_KEYS
-    return tuple(task.replace(delay=delay.stated, feedback=delay.mode, info_keys=keys) for task in tasks)
+    told: dict[str, object] = {"delay": delay.stated, "feedback": delay.mode}
+    if delay.bagged or tasks[0].bagged:
+        in_episodes = delay.stated[0] if delay.unit == "episode" else None
+        told = {"delay": None, "feedback": "aggregated", "bagged": True, "episode_delay": in_episodes}
+    return tuple(task.replace(info_keys=keys, **told) for task in tasks)

@@ -14,6 +14,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
+from seqtask_envs.delays.delay_model import Lateness
 from seqtask_envs.model.alterations import Alterations, alterations_of, is_opaque, repeats_steps
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats
@@ -40,12 +41,16 @@ class StackInfo:
         repeater: The name of a wrapper that takes several steps for one, and so passes on only the last one's `info`.
         hides_columns: Whether some task hides columns of a `Box` observation.
         reward_range: The least and greatest reward under the first task, if the env is ours and bounds its rewards.
+        bagged: Whether an arrival is the sum of several steps' rewards: a bag, or an episode's return.
+        lateness: The kind of each delay or bag, outermost first. None if the envs of a vector env differ in that.
     """
 
     keys: frozenset[str] = frozenset()
     repeater: str = ""
     hides_columns: bool = False
     reward_range: tuple[float, float] | None = None
+    bagged: bool = False
+    lateness: tuple[Lateness, ...] | None = ()
 
     def without(self, *keys: str) -> "StackInfo":
         """Return a copy that marks these `keys` of `info` as no longer reliable."""
@@ -265,11 +270,14 @@ def common_stack_info(stacks: Iterable[StackInfo]) -> StackInfo:
     """Return what the `info` of every env in a vector env holds, given the `stacks` of the single envs."""
     distinct = set(stacks)
     ranges = {stack.reward_range for stack in distinct}
+    kinds = {stack.lateness for stack in distinct}
     return StackInfo(
         frozenset.intersection(*(stack.keys for stack in distinct)),
         max(stack.repeater for stack in distinct),
         any(stack.hides_columns for stack in distinct),
         ranges.pop() if len(ranges) == 1 else None,
+        any(stack.bagged for stack in distinct),
+        kinds.pop() if len(kinds) == 1 else None,
     )
 
 

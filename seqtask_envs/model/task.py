@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from seqtask_envs.delays import Delay
 from seqtask_envs.delays.delay_model import MODES
-from seqtask_envs.delays.distribution import DelaySpecs, per_action
+from seqtask_envs.delays.distribution import DelaySpecs, make_delay, per_action
 from seqtask_envs.model.alterations import Alterations
 from seqtask_envs.model.model_class import ModelClass
 from seqtask_envs.model.policy_class import COLUMN_KEYS, ColumnPolicyClass, PolicyClass, make_policy_class
@@ -28,6 +28,7 @@ _OPTIONAL = (
     "models",
     "features",
     "delay",
+    "episode_delay",
     "context_weights",
     "info_keys",
 )
@@ -42,6 +43,7 @@ _FIELDS = (
     "reward",
     "reward_range",
     "feedback",
+    "bagged",
     "observation_space",
     "following",
     "altered",
@@ -72,6 +74,9 @@ class Task(Immutable):
 
     Attributes:
         allowed: Flags `[group][action]` that say which actions are allowed.
+        bagged: Whether a wrapper adds up several steps' rewards before they arrive, into bags or episodes' returns.
+            `feedback` is then `"aggregated"`, and `delay` is None, since no delay in steps describes that.
+        episode_delay: Under `DelayedReward(unit="episode")`, the stated distribution of the delay in episodes.
         following: The env's later tasks, if this task is given to an agent in place of the env.
         altered: What other libraries' wrappers change between the env and the agent, as flags such as
             `altered.actions`, `altered.observations` and `altered.rewards`.
@@ -91,6 +96,8 @@ class Task(Immutable):
     features: Floats | None
     delay: tuple[Delay, ...] | None
     feedback: str
+    bagged: bool
+    episode_delay: Delay | None
     context_weights: Floats | None
     observation_space: Space
     action_space: Space
@@ -136,6 +143,8 @@ class Task(Immutable):
             context_weights=context_weights,
             feedback=feedback or ("immediate" if delay is None else "anonymous"),
             observation_space=Discrete(n_contexts),
+            bagged=False,
+            episode_delay=None,
             following=(),
             altered=Alterations(),
             info_keys=None,
@@ -175,6 +184,10 @@ class Task(Immutable):
                 return checks.distribution(name, value, "context")
             case "delay":
                 return per_action(name, value, self.n_actions)
+            case "episode_delay":
+                return make_delay(value, name)
+            case "bagged":
+                return checks.flag(name, value)
             case "feedback":
                 return checks.choice(name, value, ("immediate", *MODES))
             case "following":
@@ -255,6 +268,20 @@ class Task(Immutable):
     def is_anonymous(self) -> bool:
         """Whether rewards come late and without their origins."""
         return self.feedback in ("anonymous", "aggregated")
+
+    def delays_in_steps(self, reader: str, remedy: str) -> tuple[Delay, ...]:
+        """Return the stated delay of each action; none if there is none. Raise `InputError` if the task is `bagged`.
+
+        Args:
+            reader: Who needs the delay, for the error message.
+            remedy: What the user can do instead, with which the message ends.
+        """
+        if self.bagged:
+            raise InputError(
+                f"{reader} needs the delay of each reward in steps, and here rewards arrive added up, in bags or as "
+                f"whole episodes' returns; {remedy}"
+            )
+        return self.delay or ()
 
     @property
     def noise_scale(self) -> float:

@@ -80,7 +80,8 @@ def _seen_through(task: Task, changes: Alterations, env: Env) -> Task:
         or outer.n_actions != task.n_actions
         or (counted and outer.n_contexts != task.n_contexts)
     ):
-        same = ("reward", "reward_range", "sigma", "horizon", "deploy_horizon", "feedback", "info_keys")
+        late = ("feedback", "bagged", "episode_delay")
+        same = ("reward", "reward_range", "sigma", "horizon", "deploy_horizon", "info_keys", *late)
         distributions = set(task.delay or ())
         delay = distributions.pop() if len(distributions) == 1 else None
         seen = outer.replace(delay=delay, **{name: getattr(task, name) for name in same})
@@ -123,7 +124,8 @@ def require_own_rewards(task: Task) -> None:
 def stack_of(task: Task) -> StackInfo:
     """Return what the `info` holds that an agent built for `task` is given."""
     keys = ALL_KEYS if task.info_keys is None else task.info_keys
-    return as_changed(StackInfo(keys, hides_columns=task.altered.hidden_columns), task.altered)
+    stack = StackInfo(keys, hides_columns=task.altered.hidden_columns, bagged=task.bagged)
+    return as_changed(stack, task.altered)
 
 
 def as_one_task(env: Env) -> Task:

@@ -381,6 +381,8 @@ def _obstacle(
         return "unproven: κ > 0, but the delay depends on the reward, which biases what arrives."
     if family.means.shape[1] > 1 and any(len(laws) > 1 for laws in used):
         return "unproven: κ > 0, but the delay differs between actions, so contexts may not arrive in known shares."
+    if any(model.bagged for model in delays):
+        return "unproven: κ > 0, but rewards arrive added up, in bags or returns, and ST2C needs them apart."
     if any(model.mode == "aggregated" for model in delays):
         return "unproven: κ > 0, but only the sum of each round's rewards is seen, and ST2C needs them apart."
     return None

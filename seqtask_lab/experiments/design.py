@@ -285,7 +285,7 @@ def _offline_table(field: str, env: Env, given: object) -> object:
     own = own_env(env)
     if own is not None and own.schedule.deploys:
         delays = [layer.delay_model for layer in delay_layers(env)]
-        summed = any(model.mode == "aggregated" for model in delays)
+        summed = any(model.mode == "aggregated" or model.bagged for model in delays)
         default = schema.DEFAULT_TABLES["offline"]
         if any(model.mode == "anonymous" and model.holds_back for model in delays):
             default = {"kind": "lag"}

@@ -93,7 +93,8 @@ class Job:
         self._online = online = online.training_for(steps)
         self._later = tasks_of(env)[0][-1]
         if own is not None and self._later.altered:  # a log is in the env's own terms
-            self._later = own.tasks[-1].replace(delay=self._later.delay, feedback=self._later.feedback)
+            late = ("delay", "feedback", "bagged", "episode_delay")
+            self._later = own.tasks[-1].replace(**{name: getattr(self._later, name) for name in late})
         if own is not None and self._task.altered.rewards:
             warn("a wrapper changes the rewards, and regret is still scored in the env's own")
         agent = online.build(self._task, 0)

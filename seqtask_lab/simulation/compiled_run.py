@@ -71,7 +71,7 @@ def compiled_env(env: Env) -> CompiledEnv | None:
     if own is None or not is_transparent(env) or any(task.weights is None for task in own.schedule.tasks):
         return None
     models = [layer.delay_model for layer in delay_layers(env)]
-    if not all(model.instant for model in models[1:]):
+    if any(model.bagged for model in models) or not all(model.instant for model in models[1:]):
         return None
     return CompiledEnv(own.schedule, models[0] if models else None, max(len(models) - 1, 0))
 
