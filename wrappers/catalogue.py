@@ -9,5 +9,6 @@ WRAPPERS: dict[str, Callable[..., Env]] = {
     "task_switch": wrappers.TaskSwitch,
     "shift_means": wrappers.ShiftMeans,
     "delayed_reward": wrappers.DelayedReward,
+    "bagged_reward": wrappers.BaggedReward,
     "contaminated_delay": wrappers.ContaminatedDelay,
 }

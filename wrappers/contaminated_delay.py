@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from seqtask_envs.delays import ByReward, Delay, contaminate
 from seqtask_envs.delays.distribution import DelaySpec
+from seqtask_envs.model.stacks import describe_stack
 from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import Env, VectorEnv
@@ -29,12 +31,21 @@ def install_contamination(
     epsilon = checks.number("epsilon", epsilon, 0, 1)
     side = "true" if checks.choice("moves", moves, ("truth", "stated")) == "truth" else "stated"
     checks.choice("rewards", rewards, ("any", "high", "low"))
-    if not (inner := delay_layers(env)):
+    inner = [layer for layer in delay_layers(env) if layer.delay_model.unit != "bag"]
+    if not inner:
         raise InputError(
             "ContaminatedDelay found no delay to contaminate: it goes outside DelayedReward or a delayed env, "
-            "as in ContaminatedDelay(DelayedReward(env, delay), ...)"
+            "as in ContaminatedDelay(DelayedReward(env, delay), ...). BaggedReward has no distribution to change"
         )
     layer = inner[0]
+    if actions is not None and layer.delay_model.bagged:
+        raise InputError(
+            'actions: with unit="episode" a return belongs to no single action, so leave actions out'
+        )
+    if rewards != "any" and describe_stack(cast(Env, layer)).bagged:
+        raise InputError(
+            'rewards: "high" and "low" need 0/1 rewards, and this delay holds bags or returns; give a by_reward delay'
+        )
     own = own_env(env)
     distributions = list(getattr(layer.delay_model, side))
     changed = partial(contaminate, outlier=outlier, model=model, remove=remove)
@@ -97,7 +108,7 @@ def _chance_of_success(own: OwnEnv | None, action: int) -> float:
 class ContaminatedDelay(Wrapper):
     """Makes the true delay differ from the one that agents are told, by at most ε in total variation.
 
-    It changes the nearest delay inside it, so reset the env after wrapping.
+    It changes the nearest delay inside it, in steps or in episodes, so reset the env after wrapping. A bag is no delay.
 
     Args:
         env: A delayed env, or any env under `DelayedReward`.

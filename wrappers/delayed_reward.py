@@ -1,30 +1,16 @@
 """`DelayedReward`: late rewards on any env (Kang and Kumar, 2024, section 3)."""
 
-import gymnasium as gym
-import numpy as np
-
 from seqtask_envs.delays.distribution import DelaySpecs
-from seqtask_envs.engine.infos import OneEnv
-from seqtask_envs.model.alterations import MONITOR_MODULE
-from seqtask_envs.model.schedule import with_stated_delay
-from seqtask_envs.model.stacks import only_resets_next
-from seqtask_envs.model.task import Task
-from seqtask_envs.model.wrapped_tasks import resets_in_steps, tasks_of
-from seqtask_envs.support import checks
-from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.spaces import Action, Env, Info, Observation, has_arrivals, layers
-from wrappers.core.delaying import NEEDS_SCALAR, DelayMixin, RewardRecords, records_of
-from wrappers.core.stack import Transition, Wrapper
-
-_ONE_ENV = OneEnv()
+from seqtask_envs.support.spaces import Env
+from wrappers.core.late_wrapper import LateWrapper
 
 
-class DelayedReward(Wrapper, DelayMixin):
-    """Holds each reward back by a random number of steps. A step's reward is the sum of what arrives.
+class DelayedReward(LateWrapper):
+    """Holds each reward back by a random number of steps, or each episode's return by a random number of episodes.
 
-    `info["arrivals"]` has the arrivals as a sorted tuple. If the env reports outcome vectors, they travel with the
-    rewards and come in `info["arrived_outcomes"]`. Around an env that is delayed already, the delays add. Entries of
-    `info` that would give a reward away early are removed.
+    A step's reward is the sum of what arrives, and `info["arrivals"]` has the arrivals as a sorted tuple. If the env
+    reports outcome vectors, they travel with the rewards and come in `info["arrived_outcomes"]`. Around an env that is
+    delayed already, the delays add. Entries of `info` that would give a reward away early are removed.
 
     Args:
         env: Any env with a scalar reward.
@@ -38,6 +24,9 @@ class DelayedReward(Wrapper, DelayMixin):
             the index of the task under which each was earned. A Box observation comes in `info["origin_features"]`.
             `info["own_step"]` is the number by which origins will name this step.
         stated_delay: The distribution of the delay that agents are told; by default the true one.
+        unit: What the delay counts: `"step"` or `"episode"`. With `"episode"`, an episode's return arrives whole, with
+            the sum of its outcome vectors, in the last step of the episode that many later; with a delay of 0, in its
+            own. That takes one distribution for all actions and no `on_end`, and `mode` cannot be `"attributed"`.
 
     Example:
         >>> import gymnasium as gym
@@ -54,70 +43,7 @@ class DelayedReward(Wrapper, DelayMixin):
         on_end: str | None = None,
         mode: str = "anonymous",
         stated_delay: DelaySpecs | None = None,
+        unit: str = "step",
     ) -> None:
-        super().__init__(env, delay=delay, on_end=on_end, mode=mode, stated_delay=stated_delay)
-        self._start_delaying(env, delay, on_end, mode, stated_delay)
-        self._resets_itself = resets_in_steps(env)
-        self._monitor = next(
-            (layer for layer in layers(env) if type(layer).__module__ == MONITOR_MODULE), None
-        )
-        self._paid = 0.0  # in the episode that the monitor is recording
-
-    @property
-    def tasks(self) -> tuple[Task, ...]:
-        """The env's tasks, each with this wrapper's stated delay; empty if the actions are not `Discrete`."""
-        return with_stated_delay(tasks_of(self.env)[0], self.delay_model) if self._n_actions else ()
-
-    @property
-    def task(self) -> Task:
-        """The task of the next step, with this wrapper's stated delay."""
-        if not self._n_actions:
-            raise AttributeError("an env without Discrete actions has no task")
-        tasks, index = tasks_of(self.env)
-        return with_stated_delay((tasks[index],), self.delay_model)[0]
-
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
-        """Reset the env with `seed` and `options`. A seed also restarts the delays and discards rewards in flight."""
-        assigned = self._generator_is_assigned(self.np_random)
-        observation, info = self.env.reset(seed=seed, options=options)
-        self.look_outwards()
-        if not getattr(self._monitor, "rewards", None):
-            self._paid = 0.0
-        self._reset_lanes(np.ones(1, bool), [seed], self.np_random, assigned, observation)
-        return observation, info
-
-    def step(self, action: Action) -> Transition:
-        """Play `action`, hold back its reward, and return the step with the sum of the rewards that arrive."""
-        if self._seeds is None:
-            raise gym.error.ResetNeeded("call reset() before step()")
-        played = 0
-        if self._n_actions:
-            played = action = checks.index("action", action, self._n_actions)
-        only_resets = self._resets_itself and only_resets_next(self.env)
-        self._guard.before_step()
-        observation, earned, terminated, truncated, info = self.env.step(action)
-        cut = self.count_step() and self.delay_model.on_end == "flush"
-        if only_resets and earned == 0:
-            self._reset_lanes(np.ones(1, bool), [None], self.np_random, False, observation)
-            return observation, 0.0, terminated, truncated, info
-        self._guard.after_step()
-        own = self._info.read(info)
-        if self._n_actions and "action" in own:
-            played = checks.index('info["action"]', own["action"], self._n_actions)
-        rewards = np.asarray(earned)
-        if rewards.size != 1:
-            raise InputError(NEEDS_SCALAR)
-        total = checks.reward("the env's reward", rewards)
-        batches = [RewardRecords(np.array(record, np.float64)[:, None]) for record in records_of(total, own)]
-        ended = bool(terminated or truncated or cut)
-        self._watch_default_flush(total, ended)
-        reward, arrived = self._exchange(
-            _ONE_ENV, batches, played, own.get("task", 0), ended, relayed=has_arrivals(own)
-        )
-        self._note(observation, False)
-        shown = self._hider.filter(info, total) | arrived
-        self._paid += reward
-        if self._monitor is not None and "episode" in info:  # `evaluate_policy` waits for this entry
-            shown["episode"] = {**info["episode"], "r": self._paid}
-            self._paid = 0.0
-        return observation, reward, terminated, truncated, shown
+        super().__init__(env, delay=delay, on_end=on_end, mode=mode, stated_delay=stated_delay, unit=unit)
+        self._start_delaying(env, delay, on_end, mode, stated_delay, unit)

@@ -1,8 +1,11 @@
-"""The part of `DelayedReward` that holds rewards back, shared by the single and the vector wrapper."""
+"""The part of `DelayedReward` and `BaggedReward` that holds rewards back, shared by the single and vector wrappers.
+
+Rewards wait in a `DelayLine`. Bags and episodes' returns are first added up in `OpenBags`, and for them a round of that
+line passes only when a bag closes, so that the line counts bags or episodes.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +15,7 @@ from seqtask_envs.delays.distribution import DelaySpecs
 from seqtask_envs.engine.batching import are_given, let_arrivals_convert
 from seqtask_envs.engine.delay_line import DelayLine
 from seqtask_envs.engine.delay_queue import DELIVER, ORIGIN_FIELDS, SEND
-from seqtask_envs.engine.infos import InfoField, InfoFormat, Reward, describe_arrivals, parts_of
+from seqtask_envs.engine.infos import InfoFormat, Reward, describe_arrivals, parts_of
 from seqtask_envs.engine.streams import seed_words
 from seqtask_envs.model.stacks import (
     DELAY_KEYS,
@@ -39,15 +42,17 @@ from seqtask_envs.support.spaces import (
     layers,
     spaces_of,
 )
+from wrappers.core.bags import OpenBags, RewardRecords
 from wrappers.core.reward_leaks import RewardHider
 from wrappers.core.stack import delay_layers, own_env
 
 _STEP, _OBSERVATION, _ACTION, _TASK = range(-ORIGIN_FIELDS, 0)  # after an origin's features, if it has any
 _UNSEEN_DEPTH = 64  # for a delay around single envs' delays, which cannot be counted from outside
 _ANONYMOUS = (
-    "mode: rewards that an inner delay has made anonymous cannot be attributed; set the inner delay to 0"
+    "mode: rewards that an inner delay or bag has made anonymous cannot be attributed; set the inner delay to 0, or "
+    "take the bag off"
 )
-NEEDS_SCALAR = "DelayedReward needs a scalar reward; put a TaskSwitch inside it to score a vector"
+NEEDS_SCALAR = "{} needs a scalar reward; put a TaskSwitch inside it to score a vector"
 _PLAIN_WRAPPERS = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
 # An env is taken to pay only at the end once so many episodes have paid there, and none has paid earlier.
 _MOST_FINAL_REWARDS = 10
@@ -56,13 +61,6 @@ _CANCELLED = (
     'flight, so the delay holds nothing back. Pass on_end="carry" to let them arrive in later episodes, or '
     'on_end="flush" if you do mean that'
 )
-
-
-class RewardRecords(NamedTuple):
-    """One reward with its outcomes from each env, as `records[field][env]`. The `absent` envs send none."""
-
-    records: Floats
-    absent: Bools | None = None
 
 
 def records_of(total: float, info: Info) -> list[list[float]]:
@@ -86,7 +84,12 @@ def records_of(total: float, info: Info) -> list[list[float]]:
 
 
 def _pays_only_at_the_end(env: Env | VectorEnv) -> bool:
-    """Whether the env publishes its model as `P`, as FrozenLake does, and that has rewards only where it terminates."""
+    """Whether the env is known to pay only in an episode's last step.
+
+    That is known of a wrapper that pays whole returns, and of an env with its model in `P`, such as FrozenLake.
+    """
+    if inner := describe_stack(env).lateness:
+        return inner[0].only_at_ends
     *wrappers, bottom = layers(env)
     model = getattr(bottom, "P", None)
     if not isinstance(model, Mapping) or not all(
@@ -105,7 +108,10 @@ def _pays_only_at_the_end(env: Env | VectorEnv) -> bool:
 
 
 class DelayMixin(InfoWriter):
-    """The part of `DelayedReward` that is the same for one env and for a vector of them."""
+    """The part of `DelayedReward` and `BaggedReward` that is the same for one env and for a vector of them."""
+
+    # While the default flush has held nothing back: how many rewards it has paid at once. Otherwise None.
+    _flushed_at_once: int | None = None
 
     def _start_delaying(
         self,
@@ -114,52 +120,70 @@ class DelayMixin(InfoWriter):
         on_end: str | None,
         mode: str,
         stated_delay: DelaySpecs | None,
+        unit: str,
     ) -> None:
-        own = own_env(env)
-        if own is not None and own.schedule.problem.stages > 1:
-            raise InputError(
-                "LinearMDP-v0 counts its delay in episodes, so give it delay=... and not DelayedReward"
-            )
-        inner = delay_layers(env)
-        if mode == "attributed" and not all(layer.delay_model.instant for layer in inner):
-            raise InputError(_ANONYMOUS)
-        observation_space, action_space = spaces_of(env)
-        self._n_actions = index_count(action_space)
-        # While the default flush has held nothing back: how many rewards it has paid at once. Otherwise None.
-        self._flushed_at_once: int | None = None
+        """Check the arguments of `DelayedReward`, and start with their model."""
+        if checks.choice("unit", unit, ("step", "episode")) == "episode":
+            self._start(env, DelayModel.in_episodes(delay, stated_delay, on_end, mode))
+            return
         if on_end is None:
             on_end = "flush"
             self._flushed_at_once = _MOST_FINAL_REWARDS if _pays_only_at_the_end(env) else 0
-        self.set_delay_model(DelayModel.make(delay, stated_delay, self._n_actions or None, on_end, mode))
+        n_actions = index_count(spaces_of(env)[1])
+        self._start(env, DelayModel.make(delay, stated_delay, n_actions or None, on_end, mode))
+
+    def _start(self, env: Env | VectorEnv, model: DelayModel) -> None:
+        """Prepare to hold back the rewards of `env` as `model` says."""
+        own = own_env(env)
+        if own is not None and own.schedule.problem.stages > 1:
+            raise InputError(
+                f"LinearMDP-v0 counts its delay in episodes, so give it delay=... and not {type(self).__name__}"
+            )
+        inner = delay_layers(env)
+        observation_space, action_space = spaces_of(env)
+        self._n_actions = index_count(action_space)
+        self._n_envs = 1 if isinstance(env, gym.Env) else env.num_envs
+        self.set_delay_model(model)
         self.depth = len(inner)
         self._inspect(env)
         self._counted = isinstance(observation_space, Discrete)
         columns = box_size(observation_space)
-        self._columns = columns if mode == "attributed" and columns <= MAX_FEATURES else 0
-        self._origins = np.zeros(
-            (self._columns + ORIGIN_FIELDS, 1 if isinstance(env, gym.Env) else env.num_envs)
-        )
+        self._columns = columns if model.mode == "attributed" and columns <= MAX_FEATURES else 0
+        self._origins = np.zeros((self._columns + ORIGIN_FIELDS, self._n_envs))
         self._seeds: Words | None = None
         self._generator: object = None
 
     def _inspect(self, env: Env | VectorEnv) -> None:
         """Find what may be read from the `info` of the env inside."""
         self._inner = stack = describe_stack(env)
-        self._info = InfoReader(stack, "DelayedReward")
-        self._guard = StepGuard(stack, "DelayedReward", partial(steps_taken, env))
+        instant = all(kind.instant for kind in stack.lateness or ())
+        if self.delay_model.mode == "attributed" and (stack.bagged or not instant):
+            raise InputError(_ANONYMOUS)
+        self._info = InfoReader(stack, type(self).__name__)
+        self._guard = StepGuard(stack, type(self).__name__, partial(steps_taken, env))
         self._hider = RewardHider(stack.keys)
 
     def seqtask_reports(self, inner: StackInfo) -> StackInfo:
         """Return the description `inner` of the wrapped env's `info`, with the keys that this delay adds."""
+        model = self.delay_model
+        bagged = inner.bagged or model.bagged
         return StackInfo(
-            inner.keys | DELAY_KEYS, hides_columns=inner.hides_columns, reward_range=inner.reward_range
+            inner.keys | DELAY_KEYS,
+            hides_columns=inner.hides_columns,
+            reward_range=None if bagged else inner.reward_range,
+            bagged=bagged,
+            lateness=None if inner.lateness is None else (model.lateness, *inner.lateness),
         )
 
     def set_delay_model(self, model: DelayModel) -> None:
         """Use the delay `model` from now on, and discard the rewards in flight."""
         self._require_effective_delay(model)
         self.delay_model = model
+        self._discard_all()
+
+    def _discard_all(self) -> None:
         self._line: DelayLine | None = None
+        self._bags = OpenBags(self._n_envs, self.delay_model.every) if self.delay_model.bagged else None
 
     def _require_effective_delay(self, model: DelayModel) -> None:
         if (self._flushed_at_once or 0) >= _MOST_FINAL_REWARDS and model.holds_back:
@@ -208,9 +232,11 @@ class DelayMixin(InfoWriter):
         words = seed_words(*(seeds[env] for env in np.flatnonzero(renewed).tolist()))
         if self._seeds is None or renewed.all():
             self._seeds = words
-            self._line = None
+            self._discard_all()
         else:
             self._seeds[renewed] = words
+            if self._bags is not None:
+                self._bags.abandon(mask, renewed, self.may_be_cut)
         if self._line is not None:
             self._line.abandon(mask & ~renewed, self.may_be_cut)
             if renewed.any():
@@ -249,28 +275,32 @@ class DelayMixin(InfoWriter):
             idle: The envs that only reset in this step, and for which no round passes.
             relayed: Whether the rewards are an inner delay's arrivals.
         """
+        if self._line is None and batches:
+            self._open(len(batches[0].records), relayed)
+        if self._bags is not None:
+            closing = self._bags.add(batches, ended, idle)
+            if not closing.any():
+                return self._no_arrivals(form)
+            batches, actions, ended = self._bags.close(closing), 0, False
+            idle = None if closing.all() else ~closing
         attributed = self.delay_model.mode == "attributed"
         if attributed:
             if len(batches) != 1 and not (idle is not None and idle.all()):
                 raise InputError(_ANONYMOUS)
             self._origins[_ACTION] = actions if self._n_actions else -1
             self._origins[_TASK] = tasks
-        if self._line is None and batches:
-            self._open(len(batches[0].records), relayed)
         line = self._line
         if line is None or (idle is not None and idle.all()):
-            return describe_arrivals(form, np.zeros(0, np.int64), np.zeros((1, 0)), self._parts_so_far())
+            return self._no_arrivals(form)
         if idle is not None:
             line.pause(idle)
         line.actions[:] = actions
-        for number, (records, absent) in enumerate(batches, 1):
-            if len(records) != self._record_size:
-                raise InputError('info["outcome"] must have the same length in every step')
-            line.records[: self._record_size] = records
+        for number, batch in enumerate(batches, 1):
+            line.records[: self._record_size] = batch.sized(self._record_size)
             if attributed:
                 line.records[self._record_size :] = self._origins
-            if absent is not None:
-                line.skip(absent)
+            if batch.absent is not None:
+                line.skip(batch.absent, keep_draws=self._bags is not None)
             line.exchange(SEND + DELIVER if number == len(batches) else SEND)
         if not batches:
             line.exchange(DELIVER)
@@ -292,23 +322,27 @@ class DelayMixin(InfoWriter):
             self.delay_model, self._seeds, actions, np.zeros((width, actions.size)), width, depth
         )
 
-    def _parts_so_far(self) -> tuple[InfoField, ...]:
-        return parts_of(self.delay_model.mode, 0, self._columns) if self._line is None else self._parts
+    def _no_arrivals(self, form: InfoFormat[Reward]) -> tuple[Reward, Info]:
+        parts = parts_of(self.delay_model.mode, 0, self._columns) if self._line is None else self._parts
+        return describe_arrivals(form, np.zeros(0, np.int64), np.zeros((1, 0)), parts)
 
     @property
     def pending(self) -> int:
-        """The number of rewards in flight. Since the last seeded reset, generated = delivered + pending + lost."""
-        return self._line.pending if self._line else 0
+        """The number of rewards in flight. Since the last seeded reset, generated = delivered + pending + lost.
+
+        In all these counts, a bag or an episode's return is one reward, from the step that first adds to it.
+        """
+        return (self._line.pending if self._line else 0) + (self._bags.pending if self._bags else 0)
 
     @property
     def lost(self) -> int:
         """The number of rewards that had an infinite delay, or were dropped at an episode's end."""
-        return self._line.lost if self._line else 0
+        return (self._line.lost if self._line else 0) + (self._bags.dropped if self._bags else 0)
 
     @property
     def dropped(self) -> int:
         """The number of lost rewards that were dropped at an episode's end."""
-        return self._line.dropped if self._line else 0
+        return (self._line.dropped if self._line else 0) + (self._bags.dropped if self._bags else 0)
 
     @property
     def delivered(self) -> int:

@@ -4,8 +4,9 @@ from typing import Protocol, cast
 
 import gymnasium as gym
 
-from seqtask_envs.delays.delay_model import DelayModel
+from seqtask_envs.delays.delay_model import DelayModel, Lateness
 from seqtask_envs.engine.base_env import BanditEnv
+from seqtask_envs.model.stacks import describe_stack
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.plain import plain_dict
 from seqtask_envs.support.spaces import Action, Env, Info, Observation, VectorEnv, layers
@@ -40,6 +41,19 @@ class DelayLayer(Protocol):
 def delay_layers(env: Env | VectorEnv) -> list[DelayLayer]:
     """Return the layers of `env` that delay rewards, outermost first."""
     return [cast(DelayLayer, layer) for layer in layers(env) if vars(layer).get("delay_model") is not None]
+
+
+def lateness_of(env: Env | VectorEnv) -> tuple[Lateness, ...]:
+    """Return the kind of each delay or bag in `env`, outermost first, without any delay's distribution.
+
+    It looks inside the single envs of a `SyncVectorEnv` or an `AsyncVectorEnv` too. Reset the latter before asking.
+    """
+    kinds = describe_stack(env).lateness
+    if kinds is None:
+        raise InputError(
+            "the envs of this vector env differ in their kinds of delay or bag; give all the same"
+        )
+    return kinds
 
 
 def own_env(env: Env | VectorEnv) -> OwnEnv | None:

@@ -1,10 +1,11 @@
-"""`DelayedReward` for any vector env."""
+"""`DelayedReward` and `BaggedReward` for any vector env."""
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
+from seqtask_envs.delays.delay_model import DelayModel
 from seqtask_envs.delays.distribution import DelaySpecs
 from seqtask_envs.engine.batching import Seeds, reset_mask, seed_list
 from seqtask_envs.engine.infos import ManyEnvs
@@ -12,35 +13,14 @@ from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import Action, Info, Observation, VectorEnv
-from wrappers.core.delaying import NEEDS_SCALAR, DelayMixin, RewardRecords, records_of
+from wrappers.core.bags import RewardRecords
+from wrappers.core.delaying import NEEDS_SCALAR, DelayMixin, records_of
 from wrappers.core.stack import own_env
 from wrappers.vector.base import VectorTransition, VectorWrapper, step_entry, step_infos
 
 
-class DelayedReward(VectorWrapper, DelayMixin):
-    """Holds back each reward of a vector env by a random number of steps, as `wrappers.DelayedReward` does.
-
-    A step in which an env only resets does not count as a round: it earns nothing, and no delay runs down.
-
-    Args:
-        env: Any vector env with scalar rewards, in any autoreset mode.
-        delay: The distribution of the delay, or a list with one for each action.
-        on_end: `"flush"`, `"drop"` or `"carry"` the rewards in flight when an episode ends. The default is that of
-            `wrappers.DelayedReward`.
-        mode: `"anonymous"`, `"aggregated"` or `"attributed"`, which says what `info` shows of the arrivals.
-        stated_delay: The distribution of the delay that agents are told; by default the true one.
-    """
-
-    def __init__(
-        self,
-        env: VectorEnv,
-        delay: DelaySpecs,
-        on_end: str | None = None,
-        mode: str = "anonymous",
-        stated_delay: DelaySpecs | None = None,
-    ) -> None:
-        super().__init__(env)
-        self._start_delaying(env, delay, on_end, mode, stated_delay)
+class LateVectorWrapper(VectorWrapper, DelayMixin):
+    """The base of the wrappers that hold back the rewards of a vector env."""
 
     def _env_generator(self) -> object:
         own = own_env(self.env)
@@ -68,7 +48,7 @@ class DelayedReward(VectorWrapper, DelayMixin):
         observations, earned, terminated, truncated, info = self._guarded_step(actions, self._guard)
         self.count_step()
         if np.size(earned) != self.num_envs:
-            raise InputError(NEEDS_SCALAR)
+            raise InputError(NEEDS_SCALAR.format(type(self).__name__))
         earned = checks.table("the env's rewards", np.ravel(earned), "env")
         if self._n_actions and (reported := self._own_entry(info, "action")) is not None:
             played = checks.indices('info["action"]', reported, self.num_envs, self._n_actions)
@@ -128,3 +108,48 @@ class DelayedReward(VectorWrapper, DelayMixin):
                 kept[key][~present] = None if values.dtype == object else 0
                 kept[f"_{key}"] = present.copy()
         return kept
+
+
+class DelayedReward(LateVectorWrapper):
+    """Holds back each reward of a vector env by a random number of steps, as `wrappers.DelayedReward` does.
+
+    A step in which an env only resets does not count as a round: it earns nothing, and no delay runs down.
+
+    Args:
+        env: Any vector env with scalar rewards, in any autoreset mode.
+        delay: The distribution of the delay, or a list with one for each action.
+        on_end: `"flush"`, `"drop"` or `"carry"` the rewards in flight when an episode ends. The default is that of
+            `wrappers.DelayedReward`.
+        mode: `"anonymous"`, `"aggregated"` or `"attributed"`, which says what `info` shows of the arrivals.
+        stated_delay: The distribution of the delay that agents are told; by default the true one.
+        unit: `"step"`; or `"episode"`, to delay each episode's whole return by a number of that env's own episodes.
+    """
+
+    def __init__(
+        self,
+        env: VectorEnv,
+        delay: DelaySpecs,
+        on_end: str | None = None,
+        mode: str = "anonymous",
+        stated_delay: DelaySpecs | None = None,
+        unit: str = "step",
+    ) -> None:
+        super().__init__(env)
+        self._start_delaying(env, delay, on_end, mode, stated_delay, unit)
+
+
+class BaggedReward(LateVectorWrapper):
+    """Pays the rewards of each env in a vector env as one sum for several steps, as `wrappers.BaggedReward` does.
+
+    Each env counts its own steps. A step in which it only resets does not count.
+
+    Args:
+        env: Any vector env with scalar rewards, in any autoreset mode.
+        every: The number of steps in a bag, counted from the start of each episode. With None, the whole return is
+            paid in the episode's last step.
+        mode: `"anonymous"` to list each paid bag in `info`, or `"aggregated"` for the reward alone.
+    """
+
+    def __init__(self, env: VectorEnv, every: int | None = None, mode: str = "anonymous") -> None:
+        super().__init__(env)
+        self._start(env, DelayModel.in_bags(every, mode))
