@@ -105,7 +105,10 @@ class TaskStates:
         self._whole: dict[int, State] = {}  # by task: the slot's state, around the base's for that task
         checks.choice(f"{name}.traits.reads", traits.reads, READS)
         if traits.needs_arrivals and any(task.feedback == "aggregated" for task in tasks):
-            raise InputError(f'{name} needs each arrival apart, and mode="aggregated" gives only their sum')
+            raise InputError(
+                f'{name} needs each arrival apart, and mode="aggregated" gives only their sum, as do bags '
+                "and a delay in episodes"
+            )
         if traits.needs_outcomes and any(task.feedback != "immediate" for task in tasks):
             raise InputError(f"{name} needs each round's outcomes at once, so it cannot run under a delay")
 

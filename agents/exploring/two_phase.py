@@ -109,7 +109,7 @@ class TwoPhaseAgent:
         if self._later.feedback == "aggregated":
             raise InputError(
                 "TwoPhaseAgent needs each arrival apart (every late reward as a separate number), and a delay with "
-                'mode="aggregated" gives only their sum'
+                'mode="aggregated" gives only their sum, as do bags and a delay in episodes'
             )
         if self._later.n_groups > 1:
             require_unwrapped(self._later, "TwoPhaseAgent logs the contexts", "observations")

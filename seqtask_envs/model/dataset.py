@@ -100,6 +100,7 @@ class Dataset:
 
         Args:
             log: The log. If its late rewards are attributed, each is paired with the step that earned it.
+                If they are bags or returns, there is a row for every step, with the sum of what arrived in it.
             task: The task to be learnt.
         """
         if not isinstance(log, Log):
@@ -111,6 +112,8 @@ class Dataset:
             raise InputError(
                 f"the log does not fit the task's {task.n_contexts} contexts and {task.n_actions} actions"
             )
+        if log.bagged:
+            log = _summed_by_step(log, task)
         delayed = log.arrival_steps is not None
         steps = np.arange(len(log)) if log.arrival_steps is None else log.arrival_steps
         return cls(
@@ -187,6 +190,19 @@ def _features(log: Log, task: Task, steps: Ints) -> Floats | None:
     if math.prod(observations.shape[1:]) != task.n_features:
         return None
     return task.policy_class.hide(observations[steps].reshape(-1, task.n_features).astype(np.float64))
+
+
+def _summed_by_step(log: Log, task: Task) -> Log:
+    """Return a bagged `log` with one arrival in each step, so that no learner takes a bag for one step's reward."""
+    if task.weights is None:
+        raise InputError(
+            "the log has only sums of several steps' outcomes, from bags or a delay in episodes, and a reward function "
+            "cannot be applied to a sum; give the reward as weights, or record inside that wrapper"
+        )
+    assert log.arrival_steps is not None
+    sums = np.zeros((len(log), log.outcomes.shape[1] if len(log.outcomes) else task.weights.size))
+    np.add.at(sums, log.arrival_steps, log.outcomes)
+    return dataclasses.replace(log, outcomes=sums, arrival_steps=np.arange(len(log)))
 
 
 def _rounds_stood(actions: Ints) -> Ints:

@@ -43,6 +43,8 @@ class Log:
             not in the log; otherwise None.
         ids: In the log of a `LiveAgent`, each decision's id; otherwise None.
         reward_range: The least and greatest reward that the first task allows, or None if that is not known.
+        bagged: Whether each row of `outcomes` is the sum over several steps, as under `BaggedReward` or a delay in
+            episodes. It needs `arrival_steps`.
     """
 
     contexts: Ints
@@ -60,6 +62,7 @@ class Log:
     origins: Ints | None = None
     ids: Ints | None = None
     reward_range: tuple[float, float] | None = None
+    bagged: bool = False
 
     def __post_init__(self) -> None:
         steps = len(self.actions)
@@ -83,6 +86,7 @@ class Log:
         for name in ("contexts", "probabilities", "rewards", "tasks", "episodes", "ids", *TRANSITIONS):
             if columns[name] is not None and len(columns[name]) != steps:
                 raise InputError(f"log.{name} has {len(columns[name])} rows for {steps} actions")
+        columns["bagged"] = checks.flag("bagged", self.bagged)
         self._check_outcomes()
         if self.origins is not None:
             columns["origins"] = self._checked_origins()
@@ -98,6 +102,10 @@ class Log:
         arrivals = self.arrival_steps
         if len(self.outcomes) != len(self if arrivals is None else arrivals):
             raise InputError("log.outcomes needs a row for each step, or under delay for each arrival")
+        if self.bagged and (arrivals is None or self.origins is not None):
+            raise InputError(
+                "log.bagged needs arrival_steps and no origins, since a sum belongs to no one step"
+            )
         if arrivals is not None and ((np.diff(arrivals) < 0).any() or (arrivals >= len(self)).any()):
             raise InputError("log.arrival_steps must not fall, and must lie within the log")
         checks.refuse_cells("log.outcomes", self.outcomes, ~np.isfinite(self.outcomes), "it must be finite")
@@ -157,7 +165,7 @@ class Log:
             raise InputError(
                 "Log.join needs at least one log, and they must have the same actions, and be all delayed or none"
             )
-        columns = [each.name for each in fields(cls) if each.name != "reward_range"]
+        columns = [each.name for each in fields(cls) if each.name not in ("reward_range", "bagged")]
         names = [name for name in columns if all(getattr(log, name) is not None for log in logs)]
         parts: dict[str, list[Floats]] = {name: [] for name in names}
         offsets = {"episodes": 0, "arrival_steps": 0}
@@ -175,7 +183,8 @@ class Log:
                 raise InputError(f"the logs' {name} differ in shape")
         shared = logs[0].reward_range if len({log.reward_range for log in logs}) == 1 else None
         joined = {name: np.concatenate(part) for name, part in parts.items()}
-        return cls(**joined, reward_range=shared)  # type: ignore[arg-type]
+        bagged = any(log.bagged for log in logs)
+        return cls(**joined, reward_range=shared, bagged=bagged)  # type: ignore[arg-type]
 
     def __len__(self) -> int:
         return len(self.actions)

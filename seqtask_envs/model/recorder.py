@@ -163,6 +163,7 @@ class Recorder:
             None if space is None or loggable_space(space) is None else ObservationRecorder(space)
         )
         self._reward_ranges: set[tuple[float, float] | None] = set()
+        self._bagged = False
         self.follow(stack)
         self._n_outcomes = 0
         self._episode = 0
@@ -187,6 +188,7 @@ class Recorder:
             )
         self._info = InfoReader(stack, "the log")
         self._reward_ranges.add(stack.reward_range)
+        self._bagged |= stack.bagged
 
     def add(
         self,
@@ -287,6 +289,7 @@ class Recorder:
             arrival_steps=np.array(self._arrival_steps, np.int64) if self._delayed else None,
             origins=np.array(self._origins, np.int64) if self._delayed and self._attributed else None,
             reward_range=next(iter(self._reward_ranges)) if len(self._reward_ranges) == 1 else None,
+            bagged=self._bagged and self._delayed,
             **({} if self._transitions is None else self._transitions.columns()),  # type: ignore[arg-type]
         )
 

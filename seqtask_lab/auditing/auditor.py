@@ -304,6 +304,11 @@ def _verdict_on_positive_kappa(
     facts: Audit, family: ModelClass, delays: list[DelayModel], horizon: int
 ) -> Audit:
     """Add the verdict, the switching times and the warnings to `facts` where κ > 0, given the env's `delays`."""
+    if any(model.bagged for model in delays):
+        summed = (
+            "unproven: κ > 0, but rewards arrive added up, in bags or returns, and ST2C needs them apart."
+        )
+        return replace(facts, verdict=summed, delay_proof=False, advice=["Have rewards arrive one by one."])
     used = [{model.true[action] for action in np.unique(family.decisions)} for model in delays]
     arriving = math.prod(1 - max(law.never for law in each) for each in used)
     first, factor = theory.st2c_switch_times(facts.kappa, family.penalty_weight)
@@ -381,8 +386,6 @@ def _obstacle(
         return "unproven: κ > 0, but the delay depends on the reward, which biases what arrives."
     if family.means.shape[1] > 1 and any(len(laws) > 1 for laws in used):
         return "unproven: κ > 0, but the delay differs between actions, so contexts may not arrive in known shares."
-    if any(model.bagged for model in delays):
-        return "unproven: κ > 0, but rewards arrive added up, in bags or returns, and ST2C needs them apart."
     if any(model.mode == "aggregated" for model in delays):
         return "unproven: κ > 0, but only the sum of each round's rewards is seen, and ST2C needs them apart."
     return None

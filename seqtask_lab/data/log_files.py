@@ -33,7 +33,7 @@ from seqtask_lab.support import files
 if TYPE_CHECKING:
     from agents.live.contents import Contents
 
-FORMAT_VERSION = 2  # version 2 adds transitions, origins, and actions that are not indices
+FORMAT_VERSION = 2  # version 2 adds transitions, origins, bags, and actions that are not indices
 VERSION_COLUMN = "format_version"
 ARRIVAL_COLUMN = "is_arrival"
 _INDICES = {"episode": "episodes", "task": "tasks", "context": "contexts"}
@@ -90,7 +90,10 @@ def to_frame(log: Log, rows: slice = _ALL, arrivals: slice = _ALL) -> pd.DataFra
             arrived["origin"] = pd.array(log.origins[arrivals], "Int64")
         frame = pd.concat([played.astype(whole), arrived], ignore_index=True).copy()
         frame.insert(1, ARRIVAL_COLUMN, (np.arange(len(frame)) >= len(played)).astype(np.int8))
-    version = 1 if log.has_indexed_actions and not transitions and log.origins is None else FORMAT_VERSION
+    is_plain = log.has_indexed_actions and not transitions and log.origins is None and not log.bagged
+    version = 1 if is_plain else FORMAT_VERSION
+    if log.bagged:
+        frame = frame.assign(bagged=np.int8(1))
     ends = dict(zip(_RANGE, log.reward_range or (), strict=False))
     return frame.assign(**ends, **{VERSION_COLUMN: np.int8(version)})
 
@@ -191,6 +194,7 @@ def _log_from_table(table: RawTable) -> Log:
         origins=read_numbers(arrivals, "origin") if table.matches("origin") else None,
         ids=read_numbers(steps, "id") if table.matches("id") else None,
         reward_range=_stored_reward_range(table),
+        bagged=bool(table.matches("bagged")) and bool((read_numbers(table, "bagged") == 1).any()),
     )
     log.probabilities[unsound] = probabilities[unsound]
     return log
@@ -319,7 +323,9 @@ def saved_log_table(table: RawTable, in_totals: bool, with_deployed: bool) -> Ra
             [np.bincount(log.arrival_steps, column, len(log)) for column in log.outcomes.T]
         )
         frame = to_frame(
-            dataclasses.replace(log, outcomes=sums.astype(np.float64), arrival_steps=None, origins=None)
+            dataclasses.replace(
+                log, outcomes=sums.astype(np.float64), arrival_steps=None, origins=None, bagged=False
+            )
         )
         own = OwnLog()
         if np.ptp(log.episodes):

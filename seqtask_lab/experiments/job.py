@@ -132,7 +132,8 @@ class Job:
             if self._later.feedback == "aggregated":
                 name = type(learner).__name__
                 raise InputError(
-                    f'{name} needs each arrival apart, and mode="aggregated" gives only their sum'
+                    f'{name} needs each arrival apart, and mode="aggregated" gives only their sum, as do bags '
+                    "and a delay in episodes"
                 )
             if learner.task.signature("reward", "policy_class") != self._later.signature(
                 "reward", "policy_class"
