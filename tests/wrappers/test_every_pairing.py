@@ -120,6 +120,7 @@ NOT_TRIED |= {"JaxToNumpy", "JaxToTorch", "NumpyToTorch"}
 NOT_TRIED |= {f"VectorizeTransform{part}" for part in ("Action", "Observation", "Reward")}
 # These weigh a reward by its size or its time, so outside a delay they rightly give other returns.
 NOT_ADDITIVE = ("ClipReward", "NormalizeReward")
+SUMMING = ("BaggedReward", "DelayInEpisodes")
 REPEATERS = ("RepeatAction", "MaxAndSkipObservation")
 
 
@@ -128,6 +129,8 @@ def ours(module):
         "TaskSwitch": lambda env: module.TaskSwitch(env, [{}, {}], at=3),
         "DelayedReward": lambda env: module.DelayedReward(env, GEOMETRIC),
         "ContaminatedDelay": lambda env: module.ContaminatedDelay(module.DelayedReward(env, 2), 0.3, 9),
+        "BaggedReward": lambda env: module.BaggedReward(env, 3),
+        "DelayInEpisodes": lambda env: module.DelayedReward(env, 0, unit="episode"),
         "RecordLog": module.RecordLog,
     }
 
@@ -216,7 +219,10 @@ def test_single_wrappers(name, own, ours_outside):
         env, mine = stack(wrap, form)
         reference, plain = stack(Plain, form)
         found, expected = (returns(each, name == "Autoreset") for each in (env, reference))
-        if name in NOT_ADDITIVE and not ours_outside and "Delay" in own:
+        if name in NOT_ADDITIVE and not ours_outside and own in SUMMING:
+            assert (mine.pending, mine.lost) == (0, 0)
+            assert EPISODES <= mine.delivered < len(plain.rows)
+        elif name in NOT_ADDITIVE and not ours_outside and "Delay" in own:
             assert mine.get_wrapper_attr("delivered") == len(plain.rows)
         else:
             assert found == pytest.approx(expected)
@@ -299,7 +305,7 @@ def test_vector_wrappers(name, own, ours_outside):
             gym.vector.VectorWrapper if name == "DictInfoToList" else PlainVector, form, mode
         )
         found, expected = vector_returns(envs), vector_returns(reference)
-        if name in NOT_ADDITIVE and not ours_outside and "Delay" in own:
+        if name in NOT_ADDITIVE and not ours_outside and ("Delay" in own or own in SUMMING):
             assert (len(found), mine.env.lost if own == "ContaminatedDelay" else mine.lost) == (
                 len(expected),
                 0,
