@@ -1,4 +1,4 @@
-"""Gymnasium environments for bandits whose task changes or whose rewards come late, and the data that describe them.
+"""Gymnasium environments for bandits and MDPs whose task changes or whose rewards come late, and their data.
 
 Importing this package registers the env ids with Gymnasium.
 """
@@ -20,12 +20,13 @@ ENVS = {
     "LinearContextualBandit-v0": "seqtask_envs.linear:LinearContextualBandit",
     "LinearMDP-v0": "seqtask_envs.linear:LinearMDP",
     "FeatureBandit-v0": "seqtask_envs.features:FeatureBandit",
+    "TwoTaskMDP-v0": "seqtask_envs.mdp:TwoTaskMDP",
+    "DelayedMDP-v0": "seqtask_envs.mdp:DelayedMDP",
     "LogBandit-v0": "seqtask_lab.data.log_env:LogBandit",  # it lives beside the code that reads logs
 }
 
 for _id, _target in ENVS.items():
-    register(
-        _id,
-        entry_point=_target,
-        vector_entry_point=f"seqtask_envs.vector:{_target.split(':')[1]}",
-    )
+    _module, _name = _target.split(":")
+    # The envs whose episodes are an MDP's need no vector env of their own: `make_vec` steps copies of them.
+    _vector = None if _module == "seqtask_envs.mdp" else f"seqtask_envs.vector:{_name}"
+    register(_id, entry_point=_target, vector_entry_point=_vector)

@@ -18,6 +18,17 @@ from seqtask_envs.support.plain import Config
 DEFAULT_DELAY = {"kind": "geometric", "mean": 5}
 
 
+def delay_model_of(
+    problem: Problem, delay: DelaySpecs | None, stated_delay: DelaySpecs | None, on_end: str, mode: str
+) -> DelayModel:
+    """Check the keywords of `DelayedBandit` that describe a delay, and return their model for an env on `problem`."""
+    delay = DEFAULT_DELAY if delay is None else delay
+    model = DelayModel.make(delay, stated_delay, problem.means.shape[1], on_end, mode)
+    if problem.transitions is not None and max(len(set(model.true)), len(set(model.stated))) > 1:
+        raise InputError("delay: an MDP delays an episode's whole return, so give one distribution for all actions")
+    return model
+
+
 class DelayedEnv(BanditEnv):
     """The base of the envs that have one task and delayed rewards. Their `info` holds only what has arrived.
 
@@ -42,12 +53,7 @@ class DelayedEnv(BanditEnv):
                 "mode: for attributed rewards, make this env with delay=0, and wrap it in "
                 'DelayedReward(env, delay, mode="attributed")'
             )
-        delay = DEFAULT_DELAY if delay is None else delay
-        model = DelayModel.make(delay, stated_delay, problem.means.shape[1], on_end, mode)
-        if problem.stages > 1 and max(len(set(model.true)), len(set(model.stated))) > 1:
-            raise InputError(
-                "delay: an MDP delays an episode's whole return, so give one distribution for all actions"
-            )
+        model = delay_model_of(problem, delay, stated_delay, on_end, mode)
         task = make_task(problem, {}, horizon=horizon, **known)
         super().__init__(Schedule(problem, (task,), (0,), horizon, horizon), model, render_mode)
 

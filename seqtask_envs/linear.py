@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from seqtask_envs.delayed import DelayedEnv, resolve_truth
 from seqtask_envs.delays.distribution import DelaySpecs
 from seqtask_envs.model import presets
+from seqtask_envs.model.mdp import MDPShape
 from seqtask_envs.model.model_class import ModelClass
 from seqtask_envs.model.problem import Problem, check_noise, context_distribution
 from seqtask_envs.support import checks
@@ -212,4 +213,8 @@ class LinearMDP(DelayedEnv):
             )
             transitions = np.tile(moves, (stages, 1, 1))
         problem, known = _linear_problem(given, np.tile(table, (stages, 1, 1)), noise, sigma, transitions)
+        if stages > 1:
+            known["mdp"] = MDPShape(
+                stages, len(table), shows_stage=True, whole_returns=True, shows_last_state=False
+            )
         super().__init__(problem, known, horizon, delay, stated_delay, on_end, mode, render_mode)

@@ -31,11 +31,11 @@ def paper_instance(
     return np.array(means), [{"reward": [1, 0]}, {"reward": [0, 1]}]
 
 
-def two_task_schedule(problem: Problem, tasks: Tasks | None, horizon: int, deploy_horizon: int) -> Schedule:
+def two_task_schedule(problem: Problem, tasks: Tasks | None, horizon: int, deploy_horizon: int, **known: object) -> Schedule:
     """Return the schedule of an online phase of `horizon` rounds and a deployment of `deploy_horizon` rounds.
 
     `tasks` holds the task of each phase on `problem`, or one task for both. If it is None, the reward is the first
-    outcome online and the last outcome in deployment.
+    outcome online and the last outcome in deployment. `known` has any further keywords of `Task` that agents are told.
     """
     horizon = checks.integer("horizon", horizon, 1)
     deploy_horizon = checks.integer("deploy_horizon", deploy_horizon)
@@ -44,7 +44,7 @@ def two_task_schedule(problem: Problem, tasks: Tasks | None, horizon: int, deplo
     if len(task_list(tasks)) > 2:
         raise InputError(f"tasks must hold one or two tasks, not {len(tasks)}; TaskSwitch takes any number")
     both = tuple(
-        make_task(problem, spec, f"tasks[{i}]", horizon=horizon, deploy_horizon=deploy_horizon)
+        make_task(problem, spec, f"tasks[{i}]", horizon=horizon, deploy_horizon=deploy_horizon, **known)
         for i, spec in enumerate((tasks[0], tasks[-1]))
     )
     return Schedule(problem, both, (0, horizon), horizon + deploy_horizon, horizon, deploys=True)

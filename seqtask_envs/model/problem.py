@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from seqtask_envs.model.trees import cuts_of
 from seqtask_envs.support import checks
-from seqtask_envs.support.arrays import Floats, Ints, read_only
+from seqtask_envs.support.arrays import Bools, Floats, Ints, read_only
 
 MAX_ENUMERATED_OUTCOMES = 16
 _SOBOL_POINTS_LOG2 = 14
@@ -68,7 +68,8 @@ class Problem:
         weights: The probability of each context; in an MDP, of each first state.
         noise: `"bernoulli"` or `"gaussian"`, with independent coordinates; or `"resampled"` from `rows`.
         sigma: The standard deviation of Gaussian noise.
-        transitions: In an MDP, the probabilities `[context][action][next state]`.
+        transitions: In an MDP, the probabilities `[context][action][next state]`. If they do not depend on the stage,
+            the first stage's rows are enough.
         rows: The outcome vectors to resample, sorted by cell, which is a context with an action.
         row_starts: Where each cell's rows start, and where the last one's end.
         population: The features of each context, if agents observe those and not an index.
@@ -120,13 +121,13 @@ class Problem:
         return np.reshape(values, self.means.shape[:2])
 
     def reward_range(self, task: RewardMapping) -> tuple[float, float]:
-        """Return the least and greatest reward of one round under `task`, if the noise is not Gaussian."""
+        """Return the least and greatest reward of one step under `task`, if the noise is not Gaussian."""
         if self.rows is not None:
             extremes = task.score(self.rows)
         elif task.weights is None:
             extremes = task.score(self._corners())
         else:
-            extremes = task.score(np.array([task.weights < 0, task.weights > 0], dtype=float)) * self.stages
+            extremes = task.score(np.array([task.weights < 0, task.weights > 0], dtype=float))
         return float(extremes.min()), float(extremes.max())
 
     def _corners(self) -> Floats:
@@ -156,18 +157,20 @@ def check_noise(field: str, means: Floats, noise: str, sigma: float) -> float:
     return 0.0
 
 
-def action_values(rewards: Floats, transitions: Floats | None) -> Floats:
+def action_values(rewards: Floats, transitions: Floats | None, allowed: Bools | None = None) -> Floats:
     """Return the optimal Q-values `[...][context][action]` of an MDP's mean `rewards`, by backward induction.
 
-    In a bandit, `transitions` is None, and they are the rewards themselves.
+    `transitions` are as in `Problem`; in a bandit they are None, and the Q-values are the rewards themselves. Later
+    steps take only the actions that are `allowed[state][action]`, by default all.
     """
     if transitions is None:
         return rewards
     states = transitions.shape[-1]
     values = rewards.copy()
-    for first in range(len(transitions) - 2 * states, -1, -states):
-        later = values[..., first + states : first + 2 * states, :].max(axis=-1)
-        step = transitions[first : first + states]
+    for first in range(rewards.shape[-2] - 2 * states, -1, -states):
+        following = values[..., first + states : first + 2 * states, :]
+        later = following.max(axis=-1, where=True if allowed is None else allowed, initial=-np.inf)
+        step = transitions[first % len(transitions) :][:states]
         values[..., first : first + states, :] += np.einsum("san,...n->...sa", step, later)
     return values
 
@@ -175,7 +178,7 @@ def action_values(rewards: Floats, transitions: Floats | None) -> Floats:
 def occupancy(policy: Floats, weights: Floats, transitions: Floats | None) -> Floats:
     """Return the probability that one round under `policy[...][context][action]` visits each context.
 
-    `weights` and `transitions` are as in `Problem`.
+    `weights` and `transitions` are as in `Problem`, with the transitions of every stage.
     """
     states = len(weights)
     visits = np.zeros(policy.shape[:-1])

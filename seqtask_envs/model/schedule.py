@@ -1,7 +1,7 @@
 """`Schedule`: which task and which truth hold in each round of an episode; and `make_task`, which builds its tasks."""
 
 import bisect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -133,7 +133,8 @@ def make_task(problem: Problem, spec: TaskSpec | Task, field: str = "task", **kn
     contexts, actions, outcomes = problem.means.shape
     blank = Task(actions, contexts if problem.population is None else 1, reward=np.eye(1, outcomes)[0])
     if problem.population is None:
-        task = blank.replace(context_weights=problem.weights, **known).amend(spec, field)
+        blank = blank.replace(context_weights=problem.weights, **known)
+        task = blank.amend(spec, field) if blank.mdp is None else _in_an_mdp(blank, spec, field)
     else:
         task = _on_features(problem, blank.replace(**known), spec, field)
     if task.weights is not None:
@@ -141,9 +142,30 @@ def make_task(problem: Problem, spec: TaskSpec | Task, field: str = "task", **kn
             raise InputError(f"{field}.reward has {task.weights.size} weights for {outcomes} outcomes")
         checks.reward(f"{field}: the largest mean reward", np.abs(problem.mean_rewards(task)).max())
     if problem.noise != "gaussian":
-        return checks.call(field, task.replace, reward_range=problem.reward_range(task))
+        steps = problem.stages if task.mdp is not None and task.mdp.whole_returns else 1
+        return checks.call(field, task.replace, reward_range=np.multiply(steps, problem.reward_range(task)))
     length = 1.0 if task.weights is None else float(np.linalg.norm(task.weights))
     return checks.call(field, task.replace, sigma=problem.sigma * length)
+
+
+def _in_an_mdp(blank: Task, spec: TaskSpec | Task, field: str) -> Task:
+    """Return the task that `spec` describes in the MDP of the task `blank`. Its `actions` may be listed by state."""
+    assert blank.mdp is not None
+    stages, states = blank.mdp[:2]
+    if isinstance(spec, Mapping) and checks.rank(spec.get("actions")) == 2:
+        rows = list(checks.entries("actions", spec["actions"]))
+        if len(rows) != states:
+            raise InputError(f"{field}.actions must be one list, or a list for each of the {states} states")
+        spec = {**spec, "actions": rows * stages}
+    task = blank.amend(spec, field).replace(mdp=blank.mdp)
+    if task.n_groups < task.n_contexts:
+        raise InputError(
+            f"{field}: in an MDP a task may change the reward and the actions, but not the policy class, since the "
+            "best policy that confuses some states cannot be found exactly"
+        )
+    if (task.allowed.reshape(stages, states, -1) != task.allowed[:states]).any():
+        raise InputError(f"{field}: in an MDP, a state must allow the same actions at every stage")
+    return task
 
 
 def _on_features(problem: Problem, blank: Task, spec: TaskSpec | Task, field: str) -> Task:

@@ -10,6 +10,7 @@ from seqtask_envs.delays import Delay
 from seqtask_envs.delays.delay_model import MODES
 from seqtask_envs.delays.distribution import DelaySpecs, make_delay, per_action
 from seqtask_envs.model.alterations import Alterations
+from seqtask_envs.model.mdp import MDPShape
 from seqtask_envs.model.model_class import ModelClass
 from seqtask_envs.model.policy_class import COLUMN_KEYS, ColumnPolicyClass, PolicyClass, make_policy_class
 from seqtask_envs.support import checks
@@ -31,6 +32,7 @@ _OPTIONAL = (
     "episode_delay",
     "context_weights",
     "info_keys",
+    "mdp",
 )
 _CLASS_KEYS = (
     "policy_class",
@@ -81,6 +83,8 @@ class Task(Immutable):
         altered: What other libraries' wrappers change between the env and the agent, as flags such as
             `altered.actions`, `altered.observations` and `altered.rewards`.
         info_keys: On another library's env, the keys of `info` that seqtask's wrappers write. None stands for all.
+        mdp: The numbers of `stages` and `states`, if the env is a finite MDP whose episodes have a known greatest
+            length; otherwise None.
     """
 
     n_actions: int
@@ -104,6 +108,7 @@ class Task(Immutable):
     following: tuple["Task", ...]
     altered: Alterations
     info_keys: frozenset[str] | None
+    mdp: MDPShape | None = None
 
     _instead = "use task.replace(...) for a changed copy, or give the env its tasks when you make it"
 

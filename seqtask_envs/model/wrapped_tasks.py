@@ -12,8 +12,9 @@ from typing import Literal
 import gymnasium as gym
 
 from seqtask_envs.model.alterations import Alterations, alterations_of
+from seqtask_envs.model.mdp import MDPShape
 from seqtask_envs.model.policy_class import ColumnPolicyClass
-from seqtask_envs.model.stacks import ALL_KEYS, StackInfo, as_changed
+from seqtask_envs.model.stacks import ALL_KEYS, StackInfo, as_changed, time_limit
 from seqtask_envs.model.task import Task
 from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
@@ -54,9 +55,17 @@ def tasks_of(source: Source) -> tuple[tuple[Task, ...], int]:
         if tasks := _stated_tasks(layer):
             changes = functools.reduce(operator.or_, map(alterations_of, outside), Alterations())
             index = layer.get_wrapper_attr("task_index") if len(tasks) > 1 else 0  # type: ignore[union-attr]
-            return tuple(_seen_through(task, changes, source) for task in tasks), index
+            return tuple(_with_shape(_seen_through(task, changes, source), source) for task in tasks), index
         outside.append(layer)
-    return (task_from_spaces(source),), 0
+    return (_with_shape(task_from_spaces(source), source),), 0
+
+
+def _with_shape(task: Task, env: Env) -> Task:
+    """Return `task` as that of a finite MDP, if `env` is another library's and has finite states and a time limit."""
+    if task.horizon is not None or not isinstance(task.observation_space, Discrete):
+        return task
+    limit = time_limit(env)
+    return task if limit is None else task.replace(mdp=MDPShape(limit, task.n_contexts))
 
 
 def _seen_through(task: Task, changes: Alterations, env: Env) -> Task:

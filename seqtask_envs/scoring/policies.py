@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Protocol, cast
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +30,49 @@ class Predictor(Protocol):
 
 
 Policy = ArrayLike | Actor | Predictor | Callable[[Observation], ArrayLike]
+
+
+class Plans(NamedTuple):
+    """A policy for a whole episode of an MDP, as a mixture: the episode draws one of the plans, and follows it.
+
+    Attributes:
+        weights: The probability of each plan.
+        policies: Each plan's probabilities, as `[plan][stage][state][action]`.
+    """
+
+    weights: Floats
+    policies: Floats
+
+    @classmethod
+    def of(cls, policy: Floats) -> "Plans":
+        """Return the mixture that always follows `policy[stage][state][action]`."""
+        return cls(np.ones(1), policy[None])
+
+
+def plans_of(policy: Policy | Plans, task: Task, index: int | None = None) -> Plans:
+    """Return a policy in any form as the `Plans` of an episode in the MDP of `task`.
+
+    Besides the forms of `policy_table`, `policy` may be an array `[state][action]` or `[stage][state][action]`. An agent
+    that plans whole episodes gives its plans for the task `index`, through its method `plans_for`.
+    """
+    assert task.mdp is not None
+    shape = task.mdp.stages, task.mdp.states, task.n_actions
+    plans = policy.plans_for(index) if hasattr(policy, "plans_for") else policy
+    if not isinstance(plans, Plans):
+        given = cast(Policy, policy)
+        if checks.rank(given) == 3:
+            table = checks.distribution("policy", given, "stage", "state", "action")
+        elif checks.rank(given) == 2 and len(checks.entries("policy", given)) == shape[1]:
+            table = checks.distribution("policy", given, "state", "action", length=shape[2])
+        else:
+            table = policy_table(given, task, index)[task.groups].reshape(-1, *shape[1:])
+        is_stationary = checks.rank(given) < 3
+        plans = Plans.of(np.broadcast_to(table, shape) if is_stationary else table)
+    if plans.policies.shape[1:] != shape:
+        raise InputError(
+            f"policy must have the shape {shape}, as [stage][state][action], not {plans.policies.shape[1:]}"
+        )
+    return plans
 
 
 def policy_table(policy: Policy, task: Task, index: int | None = None) -> Floats:

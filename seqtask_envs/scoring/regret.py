@@ -1,21 +1,24 @@
 """Exact optimal policies and regret (Xu, Zhang and Murphy, 2024, Definitions 1 and 2).
 
-One round's regret is Σ_g P(g) Σ_a π(a|g) gap(g, a), over the groups g of a policy class. The kernels here are the
-only code for that sum: the simulator calls them round by round, and `Scorer` calls them on whole policies. A *lane*
-is one of the policies, or replicates, that are scored side by side.
+One round's regret is Σ_g P(g) Σ_a π(a|g) gap(g, a), over the groups g of a policy class. In an MDP a round is an
+episode, g is a stage with a state, P(g) is the probability that π visits it, and the gaps are V* − Q*. The kernels here
+are the only code for that sum: the simulator calls them round by round, and `Scorer` calls them on whole policies. A
+*lane* is one of the policies, or replicates, that are scored side by side.
 """
 
 import weakref
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from seqtask_envs.jit import Linked, kernel
+from seqtask_envs.model.mdp import FiniteMDP, successors_of
 from seqtask_envs.model.policy_class import GroupedProblem
 from seqtask_envs.model.problem import Problem, action_values
 from seqtask_envs.model.task import Task
-from seqtask_envs.scoring.policies import Policy, feature_table, policy_table
-from seqtask_envs.support.arrays import Floats, Ints, ratio, sum_groups
+from seqtask_envs.scoring.policies import Plans, Policy, feature_table, plans_of, policy_table
+from seqtask_envs.support.arrays import Bools, Floats, Ints, greedy, ratio, sum_groups
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.warnings import warn
 
@@ -30,7 +33,8 @@ class RegretTotals(NamedTuple):
     weights: Floats  # [group]; in an MDP, the probability of each first state
     gaps: Floats  # [group][action]
     groups: Ints  # [context]
-    transitions: Floats  # [context][action][next state]; empty in a bandit
+    successors: Ints  # [state][action][k]: the possible next states; empty in a bandit
+    chances: Floats  # [state][action][k]: their probabilities
     visits: Floats  # [context][lane], in an MDP
     rows: Ints  # [lane]: scratch space for where its gaps start
     regret: Floats  # [lane]
@@ -52,7 +56,8 @@ def _add_state_regret(totals: RegretTotals, policy: Floats, context: int) -> Non
     regret = totals.regret
     states = totals.weights.size
     visits = totals.visits[context]
-    following = (context // states + 1) * states
+    state = context % states
+    following = context - state + states
     if context < states:
         for lane in range(regret.size):
             visits[lane] = totals.weights[context]
@@ -60,9 +65,9 @@ def _add_state_regret(totals: RegretTotals, policy: Floats, context: int) -> Non
         for lane in range(regret.size):
             regret[lane] += visits[lane] * policy[action, lane] * totals.gaps[context, action]
         if following < totals.visits.shape[0]:
-            for state in range(states):
-                move = totals.transitions[context, action, state]
-                later = totals.visits[following + state]
+            for place in range(totals.chances.shape[2]):
+                move = totals.chances[state, action, place]
+                later = totals.visits[following + totals.successors[state, action, place]]
                 for lane in range(regret.size):
                     later[lane] += visits[lane] * policy[action, lane] * move
     for lane in range(regret.size):
@@ -71,7 +76,7 @@ def _add_state_regret(totals: RegretTotals, policy: Floats, context: int) -> Non
 
 @kernel
 def _add_weighted_regret(totals: RegretTotals, policy: Floats, group: int) -> None:
-    if totals.transitions.size:
+    if totals.chances.size:
         _add_state_regret(totals, policy, group)
     else:
         _add_group_regret(totals, policy, group)
@@ -129,28 +134,30 @@ class Scorer:
         gaps: How much less each action earns than `optimal`, `[group][action]`. It may be negative under a form that
             limits the policy. A forbidden action has the gap of the first allowed one, which the env plays in its
             place.
-        bounds: In a bandit, a lower and an upper bound on the value of the best policy in the class. Where they
+        bounds: A lower and an upper bound on the value of the best policy in the class. Where they
             differ, `optimal` is worth the upper one.
     """
 
+    _moves = np.zeros((0, 0, 0), np.int64), np.zeros((0, 0, 0))  # an MDP's next states, and their probabilities
+
     def __init__(self, problem: Problem, task: Task) -> None:
         self.task = task
-        self.transitions = problem.transitions
-        self.weights = problem.weights
         self.groups = task.policy_class.partition(problem)
-        values = action_values(problem.mean_rewards(task), problem.transitions)
-        if problem.transitions is None:
-            masses = sum_groups(problem.weights[:, None], self.groups)
-            values = ratio(sum_groups(problem.weights[:, None] * values, self.groups), masses, 0.0)
-            self.weights = masses[:, 0]
+        masses = sum_groups(problem.weights[:, None], self.groups)
+        values = ratio(sum_groups(problem.weights[:, None] * problem.mean_rewards(task), self.groups), masses, 0.0)
+        self.weights = masses[:, 0]
         self.features = np.zeros((len(values), 0))
         if problem.population is not None:
             firsts = np.unique(self.groups, return_index=True)[1]
             self.features = task.policy_class.hide(problem.population.features[firsts])
         grouped = GroupedProblem(values, self.weights, self.features)
         self.optimal, attained = task.policy_class.best_policy(grouped, task.allowed)
-        fallback = np.take_along_axis(values, task.allowed.argmax(axis=1)[:, None], axis=1)
-        values = np.where(task.allowed, values, fallback)
+        self._set_gaps(values, task.allowed, attained)
+
+    def _set_gaps(self, values: Floats, allowed: Bools, attained: float | None = None) -> None:
+        """Set `gaps` and `bounds` from the actions' `values`. `attained` is a lower bound, if the best is not known."""
+        fallback = np.take_along_axis(values, allowed.argmax(axis=1)[:, None], axis=1)
+        values = np.where(allowed, values, fallback)
         best = np.where(self.optimal > 0, values, -np.inf).max(axis=1, keepdims=True)
         self.gaps: Floats = np.where(self.optimal > 0, 0.0, best - values)
         most = float(self.weights @ best[: self.weights.size, 0])
@@ -164,13 +171,14 @@ class Scorer:
 
     def totals(self, regret: Floats) -> RegretTotals:
         """Return the arrays with which the regret kernels add to `regret[lane]`."""
-        transitions = np.zeros((0, 0, 0)) if self.transitions is None else self.transitions
+        successors, chances = self._moves
         return RegretTotals(
             weights=self.weights.copy(),
             gaps=self.gaps.copy(),
             groups=self.groups.copy(),
-            transitions=transitions.copy(),
-            visits=np.zeros((len(transitions), regret.size)),
+            successors=successors.copy(),
+            chances=chances.copy(),
+            visits=np.zeros((len(self.gaps) if chances.size else 0, regret.size)),
             rows=np.zeros(regret.size, np.int64),
             regret=regret,
         )
@@ -184,10 +192,46 @@ class Scorer:
             np.reshape(policy, (-1, *self.gaps.shape)).transpose(1, 2, 0), np.float64, order="C"
         )
         regret = np.zeros(policies.shape[-1])
-        totals = self.totals(regret)
-        work = policies.size * (1 + totals.transitions.shape[-1])
-        Linked(add_regret_of_policies, totals, policies, work=work).run(len(policies))
+        self.linked(policies, regret).run(len(policies))
         return regret.reshape(shape[:-2])
+
+    def linked(self, policies: Floats, regret: Floats) -> Linked:
+        """Return a kernel that adds the regret of `policies[group][action][lane]` to `regret[lane]` whenever it is run.
+
+        Run it with the number of groups.
+        """
+        totals = self.totals(regret)
+        work = policies.size * (1 + totals.chances.shape[-1])
+        return Linked(add_regret_of_policies, totals, policies, work=work)
+
+    def regret_of(self, policy: Policy, index: int | None = None) -> float:
+        """Return one round's regret of a `policy` in any form; see `policy_table` for `index`."""
+        return float(self.regret(self.table(policy, index)))
+
+
+class MDPScorer(Scorer):
+    """Computes the exact regret of policies in a finite `mdp`, whose rewards are those of `task`.
+
+    A round is one episode, and a group is `stage * states + state`, whether or not the env shows the stage.
+    """
+
+    def __init__(self, mdp: FiniteMDP, task: Task) -> None:
+        states = len(mdp.start)
+        allowed = task.allowed[task.groups[:states]]
+        values = action_values(np.tile(mdp.rewards, (mdp.stages, 1)), mdp.transitions, allowed)
+        allowed = np.tile(allowed, (mdp.stages, 1))
+        self.task = task
+        self.groups = np.arange(len(values))
+        self.weights = mdp.start
+        self.features = np.zeros((len(values), 0))
+        self.optimal = greedy(values, allowed)
+        self._moves = successors_of(mdp.transitions)
+        self._set_gaps(values, allowed)
+
+    def regret_of(self, policy: Policy | Plans, index: int | None = None) -> float:
+        """Return one episode's regret of a `policy` in any form that `plans_of` takes, which also explains `index`."""
+        weights, policies = plans_of(policy, self.task, index)
+        return float(weights @ self.regret(policies.reshape(-1, *self.gaps.shape)))
 
 
 def scorer_of(problem: Problem, task: Task) -> Scorer:
@@ -195,6 +239,10 @@ def scorer_of(problem: Problem, task: Task) -> Scorer:
 
     With features, finding the best policy takes a search, so the scorer is cached for as long as the problem lives.
     """
+    if problem.transitions is not None:
+        states = len(problem.weights)
+        rewards = replace(problem, means=problem.means[:states]).mean_rewards(task)
+        return MDPScorer(FiniteMDP(problem.weights, problem.transitions[:states], rewards, problem.stages), task)
     if problem.population is None:
         return Scorer(problem, task)
     known = _SCORERS.setdefault(problem, {})

@@ -221,7 +221,8 @@ def distribution(field: str, value: object, *axes: str, length: int | None = Non
     refuse_cells(field, array, array < 0, "a probability cannot be negative")
     totals = array.sum(axis=-1, keepdims=True)
     if (off := np.abs(totals - 1) > 1e-6).any():
-        raise InputError(f"{field} must sum to 1, not {totals[off][0]:.7g}")
+        row = "".join(f"[{index}]" for index in np.argwhere(off)[0][:-1])
+        raise InputError(f"{field} must sum to 1, not {totals[off][0]:.7g}" + (row and f" as {field}{row} does"))
     return np.asarray(array / totals)
 
 

@@ -1,0 +1,166 @@
+"""Reading the model that another library's env publishes as `P`, as FrozenLake, CliffWalking and Taxi do.
+
+`P[state][action]` lists the possible steps, each as (probability, next state, reward, terminated). A model is used only
+if it is known to be what an agent outside all the wrappers meets; anything else raises `InputError` with the reason.
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import gymnasium as gym
+import numpy as np
+
+from seqtask_envs.model.alterations import MONITOR_MODULE
+from seqtask_envs.model.mdp import FiniteMDP, check_size
+from seqtask_envs.model.task import Task
+from seqtask_envs.support import checks
+from seqtask_envs.support.arrays import Bools, Floats, Ints
+from seqtask_envs.support.checks import InputError
+from seqtask_envs.support.sources import is_ours
+from seqtask_envs.support.spaces import Env, Layer, index_count, layers
+
+_TRIAL_STEPS = 2000
+# These are compared by their exact class, since a subclass may do anything.
+_HARMLESS = (
+    gym.wrappers.TimeLimit,
+    gym.wrappers.OrderEnforcing,
+    gym.wrappers.PassiveEnvChecker,
+    gym.wrappers.RecordEpisodeStatistics,
+    gym.wrappers.RecordVideo,
+    gym.wrappers.RenderCollection,
+    gym.wrappers.HumanRendering,
+)
+
+
+class PossibleSteps(NamedTuple):
+    """Every step that an env can take, one to a row, with its probability given its state and action."""
+
+    states: Ints
+    actions: Ints
+    chances: Floats
+    next_states: Ints
+    terminated: Bools
+    rewards: Floats
+    outcomes: Floats | None = None  # [row][outcome], once a wrapper has given some
+
+
+@runtime_checkable
+class RewritesSteps(Protocol):
+    """One of seqtask's wrappers that changes an env's rewards or outcomes, and can say how."""
+
+    def seqtask_rewrite(self, steps: PossibleSteps, index: int) -> PossibleSteps:
+        """Return the possible `steps` of the env inside as they are outside this wrapper, under the task `index`."""
+
+
+def published_mdp(env: Env, task: Task, index: int) -> FiniteMDP:
+    """Return the MDP that an agent meets in `env` under `task`, the one with this `index`, with undelayed rewards."""
+    *wrappers, bottom = layers(env)
+    assert isinstance(bottom, gym.Env)
+    name = type(bottom).__name__
+    states, actions = index_count(bottom.observation_space), index_count(bottom.action_space)
+    if not (states and actions and hasattr(bottom, "P")):
+        raise InputError(f"{name} publishes no model as P, over Discrete states and actions, so it has no exact scores")
+    require_harmless_wrappers(env)
+    if task.mdp is None:
+        raise InputError(
+            f"{name} has no time limit, so state a horizon: make it with max_episode_steps, or pass horizon to "
+            "ExactScores"
+        )
+    if task.n_groups < task.n_contexts:
+        raise InputError("the task's policy class hides states, so its best policy cannot be found exactly")
+    check_size(task.mdp.stages, states, actions)
+    steps = _possible_steps(bottom, states, actions)
+    start = checks.distribution(
+        f"{name}.initial_state_distrib, the probability of each first state,",
+        getattr(bottom, "initial_state_distrib", None),
+        "state",
+        length=states,
+    )
+    _require_true_model(bottom, steps, start)
+    for wrapper in reversed(wrappers):
+        if isinstance(wrapper, RewritesSteps):
+            steps = wrapper.seqtask_rewrite(steps, index)
+    transitions = np.zeros((states, actions, states))
+    np.add.at(transitions, (steps.states, steps.actions, steps.next_states), steps.chances * ~steps.terminated)
+    rewards = np.zeros((states, actions))
+    np.add.at(rewards, (steps.states, steps.actions), steps.chances * steps.rewards)
+    return FiniteMDP(start, transitions, rewards, task.mdp.stages)
+
+
+def require_harmless_wrappers(env: Env) -> None:
+    """Raise `InputError` unless each wrapper of `env` is seqtask's own, or is known to leave its steps as they are."""
+    for kind in map(type, list(layers(env))[:-1]):
+        if not (kind in _HARMLESS or kind.__module__ == MONITOR_MODULE or is_ours(kind.__module__)):
+            raise InputError(
+                f"the wrapper {kind.__name__} may change the dynamics, the observations or the rewards, so the model "
+                "of the env inside it cannot give exact scores"
+            )
+
+
+def _possible_steps(env: Env, states: int, actions: int) -> PossibleSteps:
+    """Check the model `P` of a bare `env` with so many `states` and `actions`, and return its steps."""
+    field = f"{type(env).__name__}.P"
+    model: Sequence[Sequence[Sequence[Sequence[float]]]] = env.P  # type: ignore[attr-defined]
+    try:
+        rows = [
+            (state, action, chance, following, ends, reward)
+            for state in range(states)
+            for action in range(actions)
+            for chance, following, reward, ends in model[state][action]
+        ]
+    except (LookupError, TypeError, ValueError):
+        raise InputError(
+            f"{field}[state][action] must list (probability, next state, reward, terminated) for every state and action"
+        ) from None
+    table = checks.table(field, rows, "step", "field")
+    origins, taken, chances, following, ends, rewards = table[table[:, 2] != 0].T
+    steps = PossibleSteps(
+        origins.astype(np.int64), taken.astype(np.int64), chances, following.astype(np.int64), ends != 0, rewards
+    )
+    if ((following < 0) | (following >= states) | (chances < 0)).any():
+        raise InputError(f"{field} has a negative probability, or a next state outside {env.observation_space}")
+    totals = np.bincount(steps.states * actions + steps.actions, chances, states * actions)
+    checks.distribution(field, totals.reshape(states, actions, 1), "state", "action", "step")
+    return steps
+
+
+def _require_true_model(env: Env, steps: PossibleSteps, start: Floats) -> None:
+    """Raise `InputError` if a copy of the bare `env`, played at random, does other than its model says.
+
+    An env's `step` need not follow its `P`: a subclass may add wind or a bonus. A rare departure can escape the trial,
+    so the one that is known, Taxi's fickle passenger, is asked for by name.
+    """
+    untrue = f"{type(env).__name__} does not follow its own model P, so that cannot give exact scores"
+    if getattr(env, "fickle_passenger", False):
+        raise InputError(f"{untrue}: the fickle passenger's change of destination is not in it")
+    if type(env).__module__.startswith("gymnasium.envs.toy_text"):
+        return
+    possible = set(zip(*steps[:2], *steps[3:5], steps.rewards.astype(np.float32), strict=True))
+    trial = copy.copy(env)
+    trial.render_mode = None
+    trial = copy.deepcopy(trial)
+    state, is_first = trial.reset(seed=0)[0], True
+    for action in np.random.default_rng(0).integers(steps.actions.max() + 1, size=_TRIAL_STEPS).tolist():
+        if is_first and not start[state]:
+            raise InputError(f"{untrue}: it started in state {state}, against its initial_state_distrib")
+        following, reward, terminated, truncated, _ = trial.step(action)
+        if (state, action, following, terminated, np.float32(float(reward))) not in possible or truncated:
+            raise InputError(
+                f"{untrue}: action {action} in state {state} gave (next state, reward, terminated, truncated) = "
+                f"{(int(following), float(reward), bool(terminated), bool(truncated))}"
+            )
+        state, is_first = trial.reset()[0] if terminated else following, terminated
+
+
+def outcomes_of_steps(function: Callable[[int, int, int, float], Floats], steps: PossibleSteps) -> Floats:
+    """Return what `function(state, action, next state, reward)` gives for each of `steps`, as `[row][outcome]`.
+
+    It is asked twice, in opposite orders. If its answers differ, they are not exact means, and it raises `InputError`.
+    """
+    columns = steps.states, steps.actions, steps.next_states, steps.rewards
+    rows = list(zip(*(column.tolist() for column in columns), strict=True))
+    outcomes = np.array([function(*row) for row in rows])
+    if not np.array_equal(outcomes[::-1], [function(*row) for row in rows[::-1]]):
+        raise InputError("the function of Outcomes is random, or remembers earlier steps, so it has no exact scores")
+    return outcomes
