@@ -3,6 +3,7 @@
 from agents.core.batch_agent import BatchAgent, BatchStep
 from agents.core.checker import check_agent
 from agents.core.compiled_agent import CompiledAgent
+from agents.core.episodic_agent import EpisodicAgent
 from agents.core.interface import Agent
 from agents.delayed.ars_ucb import ARSUCB
 from agents.delayed.block_imed import BlockIMED
@@ -11,6 +12,11 @@ from agents.delayed.odaaf import ODAAF
 from agents.delayed.restarting_st2c import RestartingST2C
 from agents.delayed.st2c import ST2C
 from agents.delayed.trusting import TrustingAgent
+from agents.episodic.coverage import CoverageExploration
+from agents.episodic.lag_psrl import LagPSRL
+from agents.episodic.psrl import PSRL
+from agents.episodic.q_learning import QLearning
+from agents.episodic.ucbvi import UCBVI
 from agents.exploring.batched import Batched
 from agents.exploring.block_exploration import BlockExploration
 from agents.exploring.count_floor import CountFloor
@@ -26,11 +32,13 @@ from agents.offline.lag import LagLearner
 from agents.offline.learner import Fit, OfflineLearner
 from agents.offline.least_squares import LeastSquaresLearner
 from agents.offline.pessimistic import PessimisticLearner
+from agents.offline.planning import PlanningLearner
 from agents.offline.regression import RegressionLearner
 from agents.offline.ridge import RidgeLearner
 from agents.offline.robust import RobustLearner
 from agents.offline.sample_mean import SampleMeanLearner
 from agents.offline.tree import TreeLearner
+from agents.shared.experience import Counts, Episodes
 from agents.standard.clipped_thompson import ClippedThompson
 from agents.standard.confidence_set import ConfidenceSetUCB
 from agents.standard.epsilon_greedy import EpsilonGreedy
@@ -50,8 +58,10 @@ __all__ = [
     "EXP3",
     "KLUCB",
     "ODAAF",
+    "PSRL",
     "ST2C",
     "UCB",
+    "UCBVI",
     "Agent",
     "BatchAgent",
     "BatchStep",
@@ -63,8 +73,12 @@ __all__ = [
     "CompiledAgent",
     "ConfidenceSetUCB",
     "CountFloor",
+    "Counts",
+    "CoverageExploration",
     "Dataset",
     "DoublyRobustLearner",
+    "Episodes",
+    "EpisodicAgent",
     "EpsilonGreedy",
     "ExploreThenCommit",
     "Fit",
@@ -72,6 +86,7 @@ __all__ = [
     "IPWLearner",
     "InverseGap",
     "LagLearner",
+    "LagPSRL",
     "LagThompson",
     "LeastSquaresLearner",
     "LinThompson",
@@ -80,6 +95,8 @@ __all__ = [
     "MixedExploration",
     "OfflineLearner",
     "PessimisticLearner",
+    "PlanningLearner",
+    "QLearning",
     "RegressionLearner",
     "RestartingST2C",
     "RidgeLearner",

@@ -47,6 +47,11 @@ ONLINE: dict[str, Maker] = {
     "lag_thompson": agents.LagThompson,
     "clipped_thompson": agents.ClippedThompson,
     "batched": agents.Batched,
+    "psrl": agents.PSRL,
+    "ucbvi": agents.UCBVI,
+    "q_learning": agents.QLearning,
+    "lag_psrl": agents.LagPSRL,
+    "coverage": agents.CoverageExploration,
     "sb3": _sb3,
 }
 
@@ -62,4 +67,5 @@ OFFLINE: dict[str, Maker] = {
     "ridge": agents.RidgeLearner,
     "tree": agents.TreeLearner,
     "regression": agents.RegressionLearner,
+    "planning": agents.PlanningLearner,
 }

@@ -25,7 +25,9 @@ def delay_model_of(
     delay = DEFAULT_DELAY if delay is None else delay
     model = DelayModel.make(delay, stated_delay, problem.means.shape[1], on_end, mode)
     if problem.transitions is not None and max(len(set(model.true)), len(set(model.stated))) > 1:
-        raise InputError("delay: an MDP delays an episode's whole return, so give one distribution for all actions")
+        raise InputError(
+            "delay: an MDP delays an episode's whole return, so give one distribution for all actions"
+        )
     return model
 
 

@@ -34,7 +34,9 @@ def _is_users_own(preset: str | None, tables: Config) -> bool:
     if preset is not None or not tables.keys() & {"transitions", "means"}:
         return False
     if missing := {"transitions", "means"} - tables.keys():
-        raise InputError(f"an MDP of your own needs {missing.pop()} too; or name a preset, to change only part of it")
+        raise InputError(
+            f"an MDP of your own needs {missing.pop()} too; or name a preset, to change only part of it"
+        )
     return True
 
 
@@ -60,7 +62,9 @@ def _problem(tables: Config, noise: str, sigma: float) -> Problem:
     stages = checks.integer("stages", tables["stages"], 1)
     check_size(stages, states, actions)
     checks.size("a table of stages × states × actions × outcomes", stages * means.size)
-    return Problem(np.tile(means.reshape(states, actions, -1), (stages, 1, 1)), start, noise, sigma, transitions)
+    return Problem(
+        np.tile(means.reshape(states, actions, -1), (stages, 1, 1)), start, noise, sigma, transitions
+    )
 
 
 def _must_cover(field: str, table: Floats, transitions: Floats) -> None:
@@ -169,7 +173,9 @@ class TwoTaskMDP(MDPEnv):
                 gap = -gap
             tables = checks.call(f"the preset {name!r}", TWO_TASK_PRESETS[name], gap, **shape) | tables
         elif shape:
-            raise InputError(f"{next(iter(shape))} describes a preset, so it cannot go with tables of your own")
+            raise InputError(
+                f"{next(iter(shape))} describes a preset, so it cannot go with tables of your own"
+            )
         problem = _problem(tables, noise, sigma)
         mdp = MDPShape(problem.stages, len(problem.weights), shows_stage=True)
         schedule = two_task_schedule(problem, tasks, horizon, deploy_horizon, mdp=mdp)
@@ -202,7 +208,8 @@ class DelayedMDP(MDPEnv):
 
     .. rubric:: Starting State
 
-    An episode starts at stage 0, in a state drawn from `start`. A reset with a seed also discards the returns in flight.
+    An episode starts at stage 0, in a state drawn from `start`. A reset with a seed also discards the returns in
+    flight.
 
     .. rubric:: Episode End
 
@@ -253,7 +260,9 @@ class DelayedMDP(MDPEnv):
         mdp = MDPShape(problem.stages, len(problem.weights), shows_stage=True, whole_returns=True)
         task = make_task(problem, {}, horizon=horizon, features=known, mdp=mdp)
         if mode == "attributed":
-            raise InputError('mode: a whole episode\'s return has no single origin; use "anonymous" or "aggregated"')
+            raise InputError(
+                'mode: a whole episode\'s return has no single origin; use "anonymous" or "aggregated"'
+            )
         model = delay_model_of(problem, delay, stated_delay, "carry", mode)
         schedule = Schedule(problem, (task,), (0,), horizon, horizon, carries_clock=True)
         super().__init__(schedule, model, render_mode, tables.get("columns"))

@@ -29,7 +29,7 @@ def shifted(
     The change adds to any shifts that the schedule already has. The other arguments are those of `ShiftingBandit`.
     """
     problem = schedule.problem_at(at)
-    if problem.n_outcomes != 1 or problem.stages > 1 or problem.rows is not None:
+    if problem.n_outcomes != 1 or problem.transitions is not None or problem.rows is not None:
         raise InputError("a shift needs a bandit with one Bernoulli or Gaussian outcome")
     if problem.population is not None:
         raise InputError("a shift needs finite contexts, not features")

@@ -31,7 +31,9 @@ def paper_instance(
     return np.array(means), [{"reward": [1, 0]}, {"reward": [0, 1]}]
 
 
-def two_task_schedule(problem: Problem, tasks: Tasks | None, horizon: int, deploy_horizon: int, **known: object) -> Schedule:
+def two_task_schedule(
+    problem: Problem, tasks: Tasks | None, horizon: int, deploy_horizon: int, **known: object
+) -> Schedule:
     """Return the schedule of an online phase of `horizon` rounds and a deployment of `deploy_horizon` rounds.
 
     `tasks` holds the task of each phase on `problem`, or one task for both. If it is None, the reward is the first

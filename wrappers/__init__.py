@@ -3,8 +3,17 @@
 from wrappers.bagged_reward import BaggedReward
 from wrappers.contaminated_delay import ContaminatedDelay
 from wrappers.delayed_reward import DelayedReward
+from wrappers.outcomes import Outcomes
 from wrappers.record_log import RecordLog
 from wrappers.shift_means import ShiftMeans
 from wrappers.task_switch import TaskSwitch
 
-__all__ = ["BaggedReward", "ContaminatedDelay", "DelayedReward", "RecordLog", "ShiftMeans", "TaskSwitch"]
+__all__ = [
+    "BaggedReward",
+    "ContaminatedDelay",
+    "DelayedReward",
+    "Outcomes",
+    "RecordLog",
+    "ShiftMeans",
+    "TaskSwitch",
+]

@@ -6,6 +6,7 @@ import wrappers
 from seqtask_envs.support.spaces import Env
 
 WRAPPERS: dict[str, Callable[..., Env]] = {
+    "outcomes": wrappers.Outcomes,
     "task_switch": wrappers.TaskSwitch,
     "shift_means": wrappers.ShiftMeans,
     "delayed_reward": wrappers.DelayedReward,

@@ -6,8 +6,6 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import replace
 
-import gymnasium as gym
-import numpy as np
 from numpy.typing import ArrayLike
 
 from seqtask_envs.model.stacks import InfoWriter, StackInfo, only_resets_next
@@ -44,7 +42,9 @@ class Outcomes(Wrapper, InfoWriter):
     def __init__(self, env: Env, function: OutcomeFunction | str) -> None:
         super().__init__(env, function=function)
         if own_env(env) is not None:
-            raise InputError("Outcomes is for another library's env; a seqtask env draws its outcomes from its means")
+            raise InputError(
+                "Outcomes is for another library's env; a seqtask env draws its outcomes from its means"
+            )
         if delay_layers(env) or any(isinstance(layer, TaskSwitch) for layer in layers(env)):
             raise InputError(
                 "Outcomes must go inside any TaskSwitch and any delay, as in "
@@ -90,13 +90,17 @@ class Outcomes(Wrapper, InfoWriter):
         self._observation = copy.deepcopy(observation)
         return observation, reward, terminated, truncated, info  # type: ignore[return-value]
 
-    def _outcome(self, observation: Observation, action: Action, following: Observation, reward: float) -> Floats:
+    def _outcome(
+        self, observation: Observation, action: Action, following: Observation, reward: float
+    ) -> Floats:
         """Call the user's function on one step, and check its answer."""
         answer = self._function(observation, action, following, reward)
         outcome = checks.rows("the answer of Outcomes' function", answer, "outcome")
         self._size = self._size or outcome.size
         if outcome.size != self._size:
-            raise InputError(f"Outcomes' function gave {self._size} outcomes at first, and now gives {outcome.size}")
+            raise InputError(
+                f"Outcomes' function gave {self._size} outcomes at first, and now gives {outcome.size}"
+            )
         return outcome
 
 
@@ -106,7 +110,9 @@ def _resolved(function: object) -> OutcomeFunction:
         try:
             function = pkgutil.resolve_name(function)
         except (ImportError, AttributeError, ValueError) as error:
-            raise InputError(f"function: {function!r} names no function, as module:function would ({error})") from None
+            raise InputError(
+                f"function: {function!r} names no function, as module:function would ({error})"
+            ) from None
     try:
         inspect.signature(function).bind(None, None, None, None)  # type: ignore[arg-type]
     except TypeError:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from seqtask_envs.engine.mdp_env import MDPEnv
 from seqtask_envs.model.alterations import repeats_steps
 from seqtask_envs.model.schedule import NEVER, Tasks, make_task, phase_index, switch_rounds, task_list
 from seqtask_envs.model.stacks import (
@@ -16,6 +17,7 @@ from seqtask_envs.model.stacks import (
 )
 from seqtask_envs.model.task import Task
 from seqtask_envs.model.wrapped_tasks import resets_in_steps, tasks_of
+from seqtask_envs.scoring.published_models import PossibleSteps
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools
 from seqtask_envs.support.checks import InputError
@@ -44,6 +46,8 @@ def install_tasks(
     if own is None:
         return starts
     old = own.schedule
+    is_episodic = isinstance(own, MDPEnv)  # its rounds are episodes, so they are always counted across resets
+    carries_clock |= is_episodic
     if old.rounds <= starts[-1] < NEVER and not carries_clock:
         raise InputError(
             f"at: round {starts[-1]:,} is not within the env's episode of {old.rounds:,} rounds; "
@@ -54,21 +58,20 @@ def install_tasks(
         "deploy_horizon": old.tasks[0].deploy_horizon,
         "models": old.tasks[0].models,
         "features": old.tasks[0].features,
+        "mdp": old.tasks[0].mdp,
     }
     new = tuple(make_task(old.problem, spec, f"tasks[{i}]", **known) for i, spec in enumerate(tasks))
-    is_bandit = old.problem.stages == 1
-    if not is_bandit and not all(
-        task.weights is not None and task.allowed.all() and task.n_groups == task.n_contexts for task in new
-    ):
+    whole_returns = new[0].mdp is not None and new[0].mdp.whole_returns
+    if whole_returns and not all(task.weights is not None and task.allowed.all() for task in new):
         raise InputError(
-            "tasks: in an MDP, a task may change only the reward's weight, not the policy class or the actions"
+            "tasks: in an MDP that pays whole returns, a task may change only the reward's weight"
         )
     schedule = replace(
         old,
         tasks=new,
         starts=starts,
         online_rounds=old.rounds,
-        deploys=is_bandit,
+        deploys=not whole_returns,
         carries_clock=carries_clock,
     )
     own.reconfigure(schedule, own.delay_model)
@@ -81,6 +84,8 @@ def watch_switches(env: Env | VectorEnv, starts: Sequence[int], clock: str) -> S
     The watch counts steps, and a round of our MDPs has several.
     """
     own = own_env(env)
+    if isinstance(own, MDPEnv):  # no time limit keeps its switch from coming, and it watches for seeds itself
+        starts = ()
     stages = 1 if own is None else own.schedule.problem.stages
     return SwitchWatch([start * stages for start in starts], clock == "total")
 
@@ -98,7 +103,8 @@ class TaskSwitch(Wrapper, InfoWriter):
             task holds until `set_phase` is called.
         outcome_key: The key of `info` under which another library's env gives its outcomes. By default they are
             `info["outcome"]` if that is a vector of numbers, and otherwise the env's reward.
-        clock: `"episode"` counts rounds from each reset, and `"total"` from the last reset with a seed.
+        clock: `"episode"` counts rounds from each reset, and `"total"` from the last reset with a seed. In
+            `TwoTaskMDP-v0` and `DelayedMDP-v0` a round is an episode, and the count always goes on across resets.
 
     Example:
         >>> import gymnasium as gym
@@ -137,6 +143,14 @@ class TaskSwitch(Wrapper, InfoWriter):
         :meta private:
         """
         return inner if self._foreign is None else self._foreign.stack
+
+    def seqtask_rewrite(self, steps: PossibleSteps, index: int) -> PossibleSteps:
+        """Return the possible `steps` of another library's finite env with the rewards of the task `index`.
+
+        :meta private:
+        """
+        assert self._foreign is not None
+        return self._foreign.rewrite(steps, index)
 
     @property
     def tasks(self) -> tuple[Task, ...]:

@@ -4,12 +4,10 @@ import copy
 import inspect
 from abc import abstractmethod
 
-import gymnasium as gym
-
 from agents.core.bridge import PythonState
 from agents.core.contract import State, Traits
 from agents.core.driven_agent import DrivenAgent, plain_base_of, states_of
-from agents.core.interface import Agent, seed_of, tasks_known_to
+from agents.core.interface import Agent, require_agent, seed_of, source_of_tasks
 from agents.core.plain_base import PlainBase
 from agents.core.task_states import TaskStates, block_in_progress
 from seqtask_envs.model.task import Task
@@ -77,8 +75,7 @@ class AgentWrapper(CompiledAgent):
     _carries_rows = False  # whether each task is to start from the rows of the earlier ones
 
     def __init__(self, base: Agent, seed: int | None, env: Source | None) -> None:
-        if not isinstance(base, Agent) or isinstance(base, type):
-            raise InputError(f"base must be an agent with act and observe, not {checks.brief(base)}")
+        require_agent(base)
         block = block_in_progress()
         if block is not None and (made := states_of(base)) and made.block is not block:
             base = copy.deepcopy(base)  # it was made earlier, so other blocks have it too
@@ -87,7 +84,7 @@ class AgentWrapper(CompiledAgent):
             self._wrapped = base
             plain_base = plain_base_of(base)
         else:
-            plain_base = PlainBase(base, _source_of_tasks(base, env))
+            plain_base = PlainBase(base, source_of_tasks(base, env))
             inner = plain_base.states
         if len(list(inner.chain())) > MAX_NESTING:
             raise InputError(f"base: at most {MAX_NESTING} agents may go around another, one inside the next")
@@ -103,14 +100,3 @@ class AgentWrapper(CompiledAgent):
         """The base's state under the task in force, for `start` to put in the field `base`."""
         assert self._task_states.base is not None
         return self._task_states.base.state
-
-
-def _source_of_tasks(base: Agent, env: Source | None) -> Source:
-    if env is not None:
-        return env
-    if tasks := tasks_known_to(base):
-        return tasks[0].replace(following=tasks[1:])
-    for name in ("task", "env"):
-        if isinstance(found := getattr(base, name, None), Task | gym.Env):
-            return found
-    raise InputError(f"pass env=..., since {type(base).__name__} does not say what its task is")

@@ -1,16 +1,19 @@
 """The interface that every agent meets, and the functions that use its optional parts on any agent."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from types import MethodType
 from typing import Protocol, cast, runtime_checkable
 
+import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
 from agents.core.task_states import TaskStates
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.task import Task, TaskSpec
+from seqtask_envs.model.wrapped_tasks import Source
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
@@ -106,16 +109,56 @@ def has_exact_probabilities(agent: object) -> bool:
 
 
 def tasks_known_to(agent: object) -> tuple[Task, ...]:
-    """Return the tasks that a bundled, compiled or batch agent was built for, and none for any other agent."""
+    """Return the tasks that an agent was built for, if it is bundled or is written to one of seqtask's contracts."""
     states = _task_states(agent)
-    return () if states is None else states.tasks
+    return getattr(agent, "known_tasks", ()) if states is None else states.tasks
 
 
 def seed_of(agent: object) -> int | None:
     """Return the seed that one of seqtask's agents or learners was given, for an agent around it to take up."""
     if states := _task_states(agent):
         return states.seed
-    return getattr(agent, "seed", None) if getattr(agent, "follows_probabilities", False) else None
+    is_ours = tasks_known_to(agent) or getattr(agent, "follows_probabilities", False)
+    return getattr(agent, "seed", None) if is_ours else None
+
+
+def require_agent(base: object) -> None:
+    """Raise `InputError` unless `base`, which another agent is to go around, is an agent."""
+    if not isinstance(base, Agent) or isinstance(base, type):
+        raise InputError(f"base must be an agent with act and observe, not {checks.brief(base)}")
+
+
+def source_of_tasks(base: Agent, env: Source | None) -> Source:
+    """Return `env`, or if that is None, the tasks or the env that the agent `base` was built for."""
+    require_agent(base)
+    if env is not None:
+        return env
+    if tasks := tasks_known_to(base):
+        return tasks[0].replace(following=tasks[1:])
+    for name in ("task", "env"):
+        if isinstance(found := getattr(base, name, None), Task | gym.Env):
+            return found
+    raise InputError(f"pass env=..., since {type(base).__name__} does not say what its task is")
+
+
+def choose_by_arguments(kind: type, choose: Callable[..., Agent | None]) -> None:
+    """Make the class `kind` stand for several implementations, as `pathlib.Path` does.
+
+    Calling it first calls `choose` with all its arguments by name, and returns that agent unless it is None. This lets
+    one public name go around bandit agents, episodic agents and any others, each in the form that runs fastest.
+    """
+    constructor = vars(kind)["__init__"]
+
+    @functools.wraps(constructor)  # so that the class keeps its signature
+    def create(cls: type, *arguments: object, **keywords: object) -> object:
+        chosen = None
+        if cls is kind and (arguments or keywords):  # a copy is created with no arguments
+            bound = inspect.signature(kind).bind(*arguments, **keywords)
+            bound.apply_defaults()
+            chosen = choose(**bound.arguments)
+        return object.__new__(cls) if chosen is None else chosen
+
+    kind.__new__ = staticmethod(create)  # type: ignore[assignment, method-assign]
 
 
 class TaskAnnouncer:
@@ -139,6 +182,9 @@ class TaskAnnouncer:
             return
         if states := _task_states(agent):
             if index != states.index and index in range(len(states.tasks)):
+                agent.set_task(index)  # type: ignore[attr-defined]
+        elif known := tasks_known_to(agent):
+            if index in range(len(known)):
                 agent.set_task(index)  # type: ignore[attr-defined]
         elif index != self._index and index in range(len(self._tasks)):
             self._index = index

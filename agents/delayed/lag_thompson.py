@@ -1,15 +1,11 @@
 """Thompson sampling through an unknown anonymous delay, with no model class. Neither paper has it.
 
-It fits θ by the lag regression of `agents.shared.lag_fit`, and draws
+It fits θ by the lag regression of `agents.shared.lag_fit`, on the schedule of `agents.shared.lag_history`, and draws
 
     θ̃ ~ N(θ, scale² s² (V + I / 4)⁻¹)
 
 A draw made in round t is held for ⌈√t⌉ rounds, playing the greatest φ · θ̃, since a delay blurs quicker changes.
-The lags are fitted again ⌈8 · 1.5^k⌉ rounds after the first arrival, for k = 0 to 20. No bound on its regret is proved.
-
-Its history has a fixed number of rows. Whenever that is full, neighbouring rows are merged and the lags are fitted
-again. A row then spans twice as many rounds, which is still far shorter than a hold, so a delay of any length can be
-learnt.
+No bound on its regret is proved.
 """
 
 import math
@@ -21,7 +17,16 @@ from scipy import special
 from agents.core import Query, Step, Traits, favour_best, random_normal
 from agents.core.compiled_agent import CompiledAgent
 from agents.core.kernels import fill
-from agents.shared.lag_fit import MAX_DIMENSION, RIDGE, LagFit, absorb, estimate, halve, refit, start_lag_fit
+from agents.shared.lag_fit import MAX_DIMENSION, RIDGE, estimate
+from agents.shared.lag_history import (
+    ROUNDS,
+    STRIDE,
+    LagHistory,
+    add_total,
+    close_round,
+    open_round,
+    start_lag_history,
+)
 from agents.shared.solving import solve_upper
 from seqtask_envs.jit import kernel
 from seqtask_envs.model.task import Task
@@ -30,10 +35,6 @@ from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats, Ints
 from seqtask_envs.support.checks import InputError
 
-MEMORY = 1 << 16  # rows of history
-_ROUNDS, _HOLD, _STRIDE = range(3)  # places in `clock`
-
-_REFITS = np.ceil(8 * 1.5 ** np.arange(21)).astype(np.int64)
 _PRIOR_NOISE = 0.5  # what `estimate` makes of no data
 
 
@@ -49,21 +50,19 @@ class Features(NamedTuple):
 class LagThompsonState(NamedTuple):
     """What `LagThompson` remembers between rounds.
 
-    It holds the lag regression, the schedule of refits and draws, and each lane's present draw of θ.
+    It holds the lag regression, the schedule of draws, and each lane's present draw of θ.
     """
 
-    fit: LagFit
+    history: LagHistory
     features: Features
     scale: float
     unit: float  # of the reward
-    refits: Ints  # the rounds after the first arrival
-    clock: Ints  # [rounds so far, the last round of the hold, the rounds in a row of the history]
-    done: Ints  # [lane]: refits
+    held_until: Ints  # [1]: the last round of the present draw
     drawn: Floats  # [lane][d]
 
     def choose(self, query: Query, out: Floats) -> None:
         """Write to `out` probabilities that are uniform over the allowed actions that are best under the draw."""
-        vector = self.fit.mixed
+        vector = self.history.fit.mixed
         for lane in range(out.shape[1]):
             for action in range(out.shape[0]):
                 fill(vector, 0.0)
@@ -77,41 +76,29 @@ class LagThompsonState(NamedTuple):
 
     def learn(self, step: Step) -> None:
         """Add `step` to the history, and fit again or draw again where that is due."""
-        self.clock[_ROUNDS] += 1
-        now = self.clock[_ROUNDS]
-        stride = self.clock[_STRIDE]
-        row = (now + stride - 1) // stride
-        _record(self, step, row, (now - 1) % stride == 0)
-        if now % stride == 0:
-            for lane in range(step.actions.size):
-                _update_fit(self, lane, row)
-            if row == MEMORY:
-                self.clock[_STRIDE] *= 2
-        if now == self.clock[_HOLD]:
+        history = self.history
+        row = open_round(history)
+        share = 1.0 / history.clock[STRIDE]
+        for lane in range(step.actions.size):
+            prefix = history.fit.prefixes[lane, row]
+            _add_feature(
+                self.features,
+                step.observations[lane],
+                step.features[:, lane],
+                step.actions[lane],
+                share,
+                prefix,
+            )
+            add_total(history, lane, row, step.rewards[lane], self.unit)
+        if history.fit.counted:
+            for lane in step.arrivals.lanes:
+                history.fit.arrived[lane, row, 1] += 1
+        close_round(history, row)
+        now = history.clock[ROUNDS]
+        if now == self.held_until[0]:
             for lane in range(step.actions.size):
                 _draw(self, lane, step)
-            self.clock[_HOLD] += math.ceil(math.sqrt(now + 1))
-
-
-@kernel
-def _update_fit(state: LagThompsonState, lane: int, row: int) -> None:
-    """Take in a finished row of the history: fit the lags again if that is due, and otherwise add it to V and b."""
-    fit = state.fit
-    is_due = False
-    waited = (row - fit.first[lane]) * state.clock[_STRIDE]
-    while (
-        fit.first[lane] and state.done[lane] < state.refits.size and waited >= state.refits[state.done[lane]]
-    ):
-        state.done[lane] += 1
-        is_due = True
-    if row == MEMORY:
-        halve(fit, lane)
-        row //= 2
-        is_due = fit.first[lane] > 0
-    if is_due:
-        refit(fit, lane, row)
-    elif fit.bins[lane]:
-        absorb(fit, lane, row)
+            self.held_until[0] += math.ceil(math.sqrt(now + 1))
 
 
 @kernel
@@ -129,36 +116,8 @@ def _add_feature(
 
 
 @kernel
-def _record(state: LagThompsonState, step: Step, row: int, opens_row: bool) -> None:
-    """Add a round to its row of the history, as `LagFit` describes that."""
-    fit = state.fit
-    share = 1.0 / state.clock[_STRIDE]
-    for lane in range(step.actions.size):
-        prefix = fit.prefixes[lane, row]
-        arrived = fit.arrived[lane, row]
-        if opens_row:
-            fill(arrived, 0.0)
-            for entry in range(prefix.size):
-                prefix[entry] = fit.prefixes[lane, row - 1, entry]
-        _add_feature(
-            state.features, step.observations[lane], step.features[:, lane], step.actions[lane], share, prefix
-        )
-        if fit.counted:
-            arrived[0] += step.rewards[lane] / state.unit
-        else:
-            arrived[0] += share * step.rewards[lane] / state.unit
-            arrived[1] += share * (step.rewards[lane] != 0)
-    if fit.counted:
-        for lane in step.arrivals.lanes:
-            fit.arrived[lane, row, 1] += 1
-    for lane in range(step.actions.size):
-        if fit.first[lane] == 0 and fit.arrived[lane, row, 1] > 0:
-            fit.first[lane] = row
-
-
-@kernel
 def _draw(state: LagThompsonState, lane: int, step: Step) -> None:
-    fit = state.fit
+    fit = state.history.fit
     spread = state.scale * math.sqrt(estimate(fit, lane))
     drawn = state.drawn[lane]
     for entry in range(drawn.size):
@@ -198,7 +157,7 @@ class LagThompson(CompiledAgent):
     def start(self, task: Task, replicates: int) -> LagThompsonState:
         """Return an empty history and a draw from the prior for `task`, with one lane for each of the `replicates`."""
         if task.context_weights is not None and task.context_weights.size < task.n_contexts:
-            raise InputError("LagThompson is for bandits, and this is an MDP")
+            raise InputError("LagThompson is for bandits, and this is an MDP; use LagPSRL")
         features = _features_of(task)
         dimension = features.known.shape[-1] or task.allowed.size * (1 + features.columns.size)
         checks.integer(
@@ -209,13 +168,11 @@ class LagThompson(CompiledAgent):
         )
         noise = special.ndtri(self.uniforms(dimension) + 2.0**-53)
         return LagThompsonState(
-            fit=start_lag_fit(replicates, dimension, MEMORY, self._counted),
+            history=start_lag_history(replicates, dimension, self._counted),
             features=features,
             scale=self._scale,
             unit=2 * task.noise_scale or 1.0,
-            refits=_REFITS.copy(),
-            clock=np.array([0, 1, 1]),
-            done=np.zeros(replicates, np.int64),
+            held_until=np.ones(1, np.int64),
             drawn=self._scale * _PRIOR_NOISE / math.sqrt(RIDGE) * noise,
         )
 

@@ -5,8 +5,6 @@
 The base agent learns from the exploring rounds too.
 """
 
-import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,14 +12,18 @@ import numpy as np
 from agents.core import Query, State, Step
 from agents.core.bridge import PythonState
 from agents.core.compiled_agent import AgentWrapper
-from agents.core.interface import Agent
+from agents.core.episodic_agent import EpisodicAgent
+from agents.core.interface import Agent, choose_by_arguments, source_of_tasks
 from agents.core.kernels import count_allowed
+from agents.episodic.fixed_plans import as_episodic
+from agents.episodic.mixing import MixedEpisodes, MixedSteps
+from agents.exploring.turn_taking import TurnTaking
+from agents.shared.exploration_rate import Alpha, ExplorationRate, decayed
+from agents.standard.fixed import Uniform
 from seqtask_envs.model.task import Task
 from seqtask_envs.model.wrapped_tasks import Source
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
-from seqtask_envs.support.checks import InputError
-from seqtask_envs.theory.exploration import paper_alpha
 
 
 class Decay(NamedTuple):
@@ -35,8 +37,7 @@ class Decay(NamedTuple):
 
     def choose(self, query: Query, out: Floats) -> None:
         """Set `alpha` to that of the coming round. `query` and `out` are not used."""
-        now = self.rounds[0] + 1.0
-        self.alpha[0] = min(1.0, self.first[0] * now**-self.power) if now <= self.until else 0.0
+        self.alpha[0] = decayed(self.first[0], self.rounds[0] + 1.0, self.power, self.until)
 
     def learn(self, step: Step) -> None:
         """Count the round of `step`."""
@@ -44,16 +45,16 @@ class Decay(NamedTuple):
 
 
 class CalledDecay(PythonState):
-    """An exploration rate α that the user's Python `function` gives for each round, in place of a `Decay`."""
+    """An exploration `rate` under `task` that the user's Python function gives for each round, around a `decay`."""
 
-    def __init__(self, function: Callable[[int], float], decay: Decay) -> None:
-        self._function = function
+    def __init__(self, rate: ExplorationRate, task: Task, decay: Decay) -> None:
+        self._rate = rate
+        self._task = task
         self._decay = decay
 
     def choose(self, query: Query, out: Floats) -> None:
         """Set `alpha` from the function's value at the coming round. `query` and `out` are not used."""
-        now = int(self._decay.rounds[0]) + 1
-        self._decay.first[0] = checks.number(f"alpha({now})", self._function(now), 0, 1)
+        self._decay.first[0] = self._rate.undecayed(self._task, int(self._decay.rounds[0]) + 1)
         self._decay.choose(query, out)
 
     def learn(self, step: Step) -> None:
@@ -91,13 +92,15 @@ class MixedState(NamedTuple):
 class MixedExploration(AgentWrapper):
     """Plays uniformly with the probability α, and otherwise follows `base`.
 
-    The logged propensity is that of the mixture, whichever part acted.
+    By step, the logged propensity is that of the mixture, whichever part acted. By episode, it is that of the part
+    whose episode it is. Around an `EpisodicAgent`, or by episode, a round is an episode.
 
     Args:
         base: The agent to go around: a bundled one or your own.
         alpha: A number; `"paper"` for the three-regime rule of Xu, Zhang and Murphy (2024); or a function of the round,
             which counts from 1.
         seed: Seeds the actions. By default it is the base's seed.
+        per: Whether each `"step"` is uniform with the probability α, or each whole `"episode"`.
         decay: With it, α in round t is min(1, alpha · t^(−decay)), and `alpha` may exceed 1.
         until: The last round that explores. By default every round does.
         env: An env or a `Task`. It is needed only if `base` is a plain Python agent without a `task` or `env`
@@ -112,34 +115,40 @@ class MixedExploration(AgentWrapper):
     def __init__(
         self,
         base: Agent,
-        alpha: float | str | Callable[[int], float] = 0.1,
+        alpha: Alpha = 0.1,
         seed: int | None = None,
         *,
+        per: str = "step",
         decay: float = 0.0,
         until: int | None = None,
         env: Source | None = None,
     ) -> None:
-        self._power = checks.number("decay", decay, 0)
-        self._until = math.inf if until is None else float(checks.integer("until", until))
-        if isinstance(alpha, str):
-            checks.choice("alpha", alpha, ("paper",))
-        elif not callable(alpha):
-            alpha = checks.number("alpha", alpha, 0, math.inf if decay else 1)
-        self._alpha = alpha
+        checks.choice("per", per, ("step",))  # a subclass gets no other implementation
+        self._rate = ExplorationRate(alpha, decay, until)
         super().__init__(base, seed, env)
 
     def start(self, task: Task, replicates: int) -> MixedState:
         """Return the schedule of α around the base's state for `task`, with one lane for each of the `replicates`."""
+        rate = self._rate
         decay = Decay(
-            alpha=np.zeros(1), rounds=np.zeros(1), first=np.zeros(1), power=self._power, until=self._until
+            alpha=np.zeros(1), rounds=np.zeros(1), first=np.zeros(1), power=rate.power, until=rate.until
         )
-        if callable(self._alpha):
-            return MixedState(self.base_state, CalledDecay(self._alpha, decay), decay.alpha)
-        decay.first[0] = _papers_rule(task) if isinstance(self._alpha, str) else self._alpha
+        if callable(rate.alpha):
+            return MixedState(self.base_state, CalledDecay(rate, task, decay), decay.alpha)
+        decay.first[0] = rate.undecayed(task, 1)
         return MixedState(self.base_state, decay, decay.alpha)
 
 
-def _papers_rule(task: Task) -> float:
-    if task.horizon is None or task.deploy_horizon is None:
-        raise InputError('alpha="paper" needs a task with a horizon and a deploy_horizon')
-    return paper_alpha(task.horizon, task.deploy_horizon)
+def _in_episodes(
+    base: Agent, alpha: Alpha, seed: int | None, per: str, decay: float, until: int | None, env: Source | None
+) -> Agent | None:
+    """Return what `MixedExploration` is with these arguments, if its rounds are episodes."""
+    rate = ExplorationRate(alpha, decay, until)
+    if checks.choice("per", per, ("step", "episode")) == "step":
+        return MixedSteps(base, rate, seed) if isinstance(base, EpisodicAgent) and as_episodic(base) else None
+    if planning := as_episodic(base):
+        return MixedEpisodes(planning, rate, seed)
+    return TurnTaking(base, Uniform, rate, seed, source_of_tasks(base, env))
+
+
+choose_by_arguments(MixedExploration, _in_episodes)

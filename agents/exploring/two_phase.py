@@ -20,11 +20,11 @@ from agents.core.interface import (
 )
 from agents.offline.learner import OfflineLearner
 from seqtask_envs.model.log import Log
-from seqtask_envs.model.recorder import Recorder
+from seqtask_envs.model.recorder import Recorder, StepResult
 from seqtask_envs.model.stacks import own_entries
 from seqtask_envs.model.task import Task, TaskSpec
 from seqtask_envs.model.wrapped_tasks import ResetSteps, require_own_rewards, require_unwrapped, stack_of
-from seqtask_envs.scoring.policies import probabilities_at
+from seqtask_envs.scoring.policies import Plans, probabilities_at
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
@@ -54,7 +54,8 @@ class TwoPhaseAgent:
     """Runs `online` and keeps its log, and when the env's last task begins, fits `offline` to that log and follows it.
 
     If an episode ends before that, as in `TwoTaskOnline-v0`, `offline` is fitted then. The next episode goes back to
-    `online`, and the log goes on growing.
+    `online`, and the log goes on growing. In an MDP, whose episodes are short, it is instead fitted when its policy is
+    first needed: for the last task, by `deploy`, or for scoring.
 
     Args:
         online: The agent of the online phase.
@@ -94,15 +95,20 @@ class TwoPhaseAgent:
         self._last_index = len(tasks) - 1 or 1
         self._check_pair()
         self._announcer = TaskAnnouncer(online, tasks)
+        self._is_multi_step = getattr(
+            offline, "looks_ahead", self.task.mdp is not None and self.task.mdp.shows_stage
+        )
+        keeps_observations = self._is_multi_step or 0 < self._later.n_features <= MAX_FEATURES
         self._recorder = Recorder(
             self._later.n_actions,
             stack_of(self.task),
-            self._later.observation_space if 0 < self._later.n_features <= MAX_FEATURES else None,
+            self._later.observation_space if keeps_observations else None,
         )
         self._reset_steps = ResetSteps(self.task.altered.resets)
         self._phase = Phase.ONLINE
         self._pending: PendingAction | None = None
         self._fits = 0
+        self._is_fit_due = False  # whether the log of an MDP has grown since the last fit
         self._logged_groups = False  # whether some step was logged without its true context
 
     def _check_pair(self) -> None:
@@ -116,7 +122,8 @@ class TwoPhaseAgent:
         require_own_rewards(self._later)
         if isinstance(self.offline, OfflineLearner):
             self.offline.check_task(self._later)
-            if self.offline.needs_propensities:
+            self.offline.check_steps(self._later)
+            if self.offline.needs_propensities or self.offline.looks_ahead:
                 self.offline.check_data(self._later.is_anonymous, has_exact_probabilities(self.online))
             seed = seed_of(self.online)
             if self.offline.seed is None and seed is not None:
@@ -143,6 +150,7 @@ class TwoPhaseAgent:
     def _fit(self, task: Task | TaskSpec) -> None:
         self.offline.fit(self.log, task)
         self._fits += 1
+        self._is_fit_due = False
 
     def _require_no_finer_groups(self, later: Task) -> None:
         if np.unique([self.task.groups, later.groups], axis=1).shape[1] > self.task.n_groups:
@@ -199,7 +207,17 @@ class TwoPhaseAgent:
             raise InputError(f"policy: {type(agent).__name__} has no exact action probabilities to score")
         return np.array(rows)
 
+    def plans_for(self, index: int | None) -> Plans | None:
+        """Return, for scoring in an MDP, the plans of the agent that `policy_for` asks, if it has any.
+
+        :meta private:
+        """
+        agent = self.offline if (self.deployed if index is None else self._has_learnt(index)) else self.online
+        return agent.plans_for(index) if hasattr(agent, "plans_for") else None
+
     def _has_learnt(self, index: int | None) -> bool:
+        if self._is_fit_due and index == self._last_index:
+            self._fit(self._later)
         return bool(self._fits) and (self._phase is Phase.HELD or index == self._last_index)
 
     def warm_start(self, log: Log) -> None:
@@ -250,16 +268,18 @@ class TwoPhaseAgent:
                 )
             context = self._context(pending.observation, own)
             self.online.observe(observation, reward, terminated, truncated, info)
+            sequel = StepResult(observation, terminated, truncated) if self._is_multi_step else None
             self._recorder.add(
-                context, pending.action, pending.probabilities, reward, info, pending.observation
+                context, pending.action, pending.probabilities, reward, info, pending.observation, sequel
             )
-            if (deploying or ended) and self._phase is not Phase.HELD:
+            self._is_fit_due = self._is_multi_step and self._phase is not Phase.HELD
+            if (deploying or (ended and not self._is_multi_step)) and self._phase is not Phase.HELD:
                 self._fit(self._later)
         self._pending = None
         if ended:
             self._recorder.end_episode()
         if self._phase is not Phase.HELD:
-            self._phase = _next_phase(pending.online, deploying, ended)
+            self._phase = _next_phase(pending.online, deploying, ended and not self._is_multi_step)
         if not deploying:
             self._announcer.announce(coming)
 

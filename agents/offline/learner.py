@@ -8,22 +8,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agents.core.interface import OBSERVED_FIRST, checked_info
+from agents.episodic.fixed_plans import FixedPlans
 from agents.standard.fixed import FixedPolicy
 from seqtask_envs.delays import Fixed
 from seqtask_envs.engine.streams import seed_words
 from seqtask_envs.model.dataset import Dataset
 from seqtask_envs.model.log import Log
-from seqtask_envs.model.log_checks import require_bandit_log
+from seqtask_envs.model.log_checks import ignores_next_states, require_bandit_log
 from seqtask_envs.model.task import Task, TaskSpec
 from seqtask_envs.model.wrapped_tasks import Source, require_own_rewards, tasks_of
-from seqtask_envs.scoring.policies import Policy, policy_table, probabilities_at
+from seqtask_envs.scoring.policies import Plans, Policy, plans_of, policy_table, probabilities_at
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import MAX_FEATURES, Info, Observation
 from seqtask_envs.support.warnings import warn
 
-# A fitted policy: probabilities `[group][action]`, or a function of the features.
+# A fitted policy: probabilities `[group][action]` or `[stage][state][action]`, or a function of the features.
 Learnt = Floats | Callable[[Observation], ArrayLike]
 
 _ROWS_FOR_EACH_ACTION = 30  # a shorter log is expected to miss actions, so it gives no warning
@@ -59,6 +60,9 @@ class OfflineLearner(ABC):
             called.
         allows_for_delay: Unless a subclass sets it, a log of late, anonymous rewards gives a warning.
         takes_counts: Unless a subclass sets it, a dataset with `counts` raises `InputError`.
+        looks_ahead: A subclass sets it if it learns where actions lead, from the dataset's `next_observations` and
+            `terminated`. In a finite MDP, its policy may then be `[stage][state][action]`. Without it, a log whose
+            actions change the next state raises `InputError`.
         estimates: After `fit`, each action's estimated reward `[context][action]`, with −∞ where there are no data. It
             is None if the learner makes no such estimates.
     """
@@ -66,6 +70,7 @@ class OfflineLearner(ABC):
     needs_propensities = False
     allows_for_delay = False
     takes_counts = False
+    looks_ahead = False
     follows_probabilities = True
 
     def __init__(self, env: Source, seed: int | None = None) -> None:
@@ -75,7 +80,7 @@ class OfflineLearner(ABC):
         self._task = self.env_tasks[-1].replace(following=())
         self.estimates: Floats | None = None
         self._learnt: Learnt | None = None
-        self._player: FixedPolicy | None = None
+        self._player: FixedPolicy | FixedPlans | None = None
         self._players = 0
         self._has_acted = False
 
@@ -106,6 +111,11 @@ class OfflineLearner(ABC):
             has_propensities: Whether the probability of every logged action is known.
         """
         name = type(self).__name__
+        if self.looks_ahead and delayed:
+            raise InputError(
+                f"{name} needs each step's own reward, and here the rewards or returns arrive late and anonymous, so "
+                "it is not known which step earned what. Record the log inside the delay, or learn online with LagPSRL"
+            )
         if self.needs_propensities and delayed:
             raise InputError(
                 f"{name} cannot weight a late reward that is anonymous; use LagLearner or BlockLearner"
@@ -122,8 +132,25 @@ class OfflineLearner(ABC):
                 "the actions up; LagLearner and BlockLearner allow for the delay"
             )
 
+    def check_dataset(self, data: Dataset) -> None:
+        """Raise `InputError` if `data` lacks something that the learner needs, or warn if it may mislead it."""
+        name = type(self).__name__
+        if data.counts is not None and not self.takes_counts:
+            raise InputError(f"{name} needs one row for each reward, and cannot use a table of counts")
+        self.check_data(data.delayed, data.propensities is not None)
+        if self.looks_ahead and (data.next_observations is None or data.terminated is None):
+            raise InputError(
+                f"{name} needs each step's next observation, with nothing hidden, and the log lacks those; RecordLog "
+                "keeps them"
+            )
+
     def check_task(self, task: Task) -> None:  # noqa: B027
         """Raise `InputError` if the learner cannot learn `task`. It is called before any work is done."""
+
+    def check_steps(self, task: Task) -> None:
+        """Raise `InputError` if the learner is for bandits, and `task` is that of one of seqtask's MDPs."""
+        if not self.looks_ahead and task.mdp is not None and task.mdp.shows_stage:
+            raise ignores_next_states(type(self).__name__)
 
     def check_size(self, task: Task, rows: int) -> None:  # noqa: B027
         """Raise `InputError` if a log of so many `rows` would be too large to learn `task` from."""
@@ -132,18 +159,15 @@ class OfflineLearner(ABC):
         """Call `learn` on `data` and `task`, check its input and its result, and leave the learner unchanged.
 
         Returns:
-            The policy, as a table `[group][action]` or a function, and the `Fit` that it came from.
+            The policy, as a table `[group][action]` or `[stage][state][action]` or as a function, and the `Fit` that it
+            came from.
         """
         if data.shape != (task.n_contexts, task.n_actions):
             raise InputError(
                 f"the dataset does not fit the task's {task.n_contexts} contexts and {task.n_actions} actions"
             )
-        if data.counts is not None and not self.takes_counts:
-            raise InputError(
-                f"{type(self).__name__} needs one row for each reward, and cannot use a table of counts"
-            )
         self.check_task(task)
-        self.check_data(data.delayed, data.propensities is not None)
+        self.check_dataset(data)
         found = self.learn(data, task)
         fit = found if isinstance(found, Fit) else Fit(found)
         if isinstance(fit.warnings, str):
@@ -151,6 +175,8 @@ class OfflineLearner(ABC):
         field = f"{type(self).__name__}.learn"
         if task.n_features and callable(fit.policy):
             return fit.policy, fit
+        if task.mdp is not None and checks.rank(fit.policy) == 3:
+            return checks.call(field, plans_of, fit.policy, task).policies[0], fit
         table = checks.call(field, policy_table, _rows_for_actions(field, fit.policy, task), task)
         if table[~task.allowed].any():
             raise InputError(f"{field}: the policy plays an action that the task forbids; see task.allowed")
@@ -170,7 +196,8 @@ class OfflineLearner(ABC):
         data = log if isinstance(log, Dataset) else Dataset.from_log(log, later)
         if isinstance(log, Log):
             require_own_rewards(later)
-            require_bandit_log(log, type(self).__name__, later)
+            if not self.looks_ahead:
+                require_bandit_log(log, type(self).__name__, later)
         if task is not None and not isinstance(task, Task):
             later = _with_noise(self.task, later, data.rewards)
         self._learnt, fit = self.solve(data, later)
@@ -186,19 +213,39 @@ class OfflineLearner(ABC):
             raise InputError(f"{type(self).__name__} has no policy yet; call fit(log, task) first")
         return self._learnt
 
-    def _playing(self) -> FixedPolicy:
+    def _plan(self) -> Floats | None:
+        """Return the fitted policy if it is `[stage][state][action]`, and otherwise None."""
+        learnt = self._policy()
+        return None if callable(learnt) or learnt.ndim < 3 else learnt
+
+    def _playing(self) -> FixedPolicy | FixedPlans:
         """Return the agent that follows the fitted policy. After each `fit`, it draws from a new random stream."""
         player = self._player
         if player is None:
             seed = None if self.seed is None else (self.seed + self._players * 2**65) % 2**128
-            player = self._player = FixedPolicy(self.task, self._policy(), seed)
+            if (plan := self._plan()) is None:
+                player = self._player = FixedPolicy(self.task, self._policy(), seed)
+            else:  # it counts the stages, and reads no rewards
+                player = self._player = FixedPlans(
+                    (self.task.replace(feedback="immediate"),), 0, [plan], seed
+                )
             self._players += 1
         return player
 
     def policy(self) -> Floats | None:
         """Return the fitted policy as probabilities `[context][action]`, or None if it depends on features."""
         learnt = self._policy()
+        if self._plan() is not None:
+            return self._playing().policy()
         return None if callable(learnt) else learnt[self.task.groups]
+
+    def plans_for(self, index: int | None) -> Plans | None:
+        """Return the fitted policy for scoring in an MDP, if it depends on the stage. The task's `index` is ignored.
+
+        :meta private:
+        """
+        plan = self._plan()
+        return None if plan is None else Plans.of(plan)
 
     def policy_for(self, index: int | None, features: Floats | None = None) -> Floats | None:
         """Return the fitted policy for scoring: `[context][action]`, or `[row][action]` at the rows of `features`.
@@ -242,6 +289,8 @@ class OfflineLearner(ABC):
             raise InputError(OBSERVED_FIRST)
         checks.reward("reward", reward)
         checked_info(info)
+        if isinstance(self._player, FixedPlans):
+            self._player.observe(observation, reward, terminated, truncated, info)
 
     def set_task(self, phase: int | str) -> None:  # noqa: B027
         """Do nothing, since a learner follows one policy whichever task `phase` names.

@@ -148,9 +148,18 @@ def absorb(fit: LagFit, lane: int, now: int) -> None:
     count = count if fit.counted else present / mass
     for entry in range(mixed.size):
         mixed[entry] /= present
-        fit.response[lane, entry] += total * mixed[entry]
+    add_row(fit, lane, mixed, total, count)
+
+
+@kernel
+def add_row(fit: LagFit, lane: int, feature: Floats, total: float, count: float) -> None:
+    """Add to V and b of `lane` the `total` of `count` arrivals, each of which is explained by this `feature`."""
+    if count == 0:
+        return
+    for entry in range(feature.size):
+        fit.response[lane, entry] += total * feature[entry]
         for other in range(entry + 1):
-            fit.gram[lane, entry, other] += count * mixed[entry] * mixed[other]
+            fit.gram[lane, entry, other] += count * feature[entry] * feature[other]
     fit.residuals[lane, _SQUARES] += square(total) / count
     fit.residuals[lane, _ROWS] += 1
 

@@ -1,28 +1,21 @@
 """`BanditEnv`, the Gymnasium env that plays a whole run of rounds as one episode."""
 
 import copy
-import inspect
-from typing import Self, SupportsIndex
+from typing import SupportsIndex
 
 import gymnasium as gym
 import numpy as np
 
 from seqtask_envs.delays.delay_model import DelayModel
 from seqtask_envs.engine import rendering
-from seqtask_envs.engine.batching import let_arrivals_convert
-from seqtask_envs.engine.scored_env import ScoredEnv
-from seqtask_envs.model.problem import Problem
 from seqtask_envs.engine.engine import Engine
 from seqtask_envs.engine.infos import OneEnv
-from seqtask_envs.engine.streams import seed_words
+from seqtask_envs.engine.scored_env import ScoredEnv
+from seqtask_envs.model.problem import Problem
 from seqtask_envs.model.schedule import Schedule, phase_index
-from seqtask_envs.model.task import Task
-from seqtask_envs.scoring.policies import Policy
-from seqtask_envs.scoring.regret import Scorer, scorer_of
 from seqtask_envs.support import checks
-from seqtask_envs.support.arrays import Bools, Floats
-from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.spaces import Discrete, Env, Info, Observation, VectorEnv
+from seqtask_envs.support.arrays import Bools
+from seqtask_envs.support.spaces import Discrete, Info, Observation
 
 _ONE_ENV = OneEnv()
 

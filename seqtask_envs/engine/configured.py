@@ -34,7 +34,7 @@ class ConfiguredEnv(InfoWriter):
         """Return what this env puts in `info`. No wrapper lies inside an env, so `inner` is not used."""
         tasks = self.schedule.tasks
         kind = None if self.delay_model is None else self.delay_model.lateness
-        if kind is not None and self.schedule.problem.stages > 1:
+        if kind is not None and tasks[0].mdp is not None:
             kind = kind._replace(unit="episode")
         return StackInfo(
             ALL_KEYS,

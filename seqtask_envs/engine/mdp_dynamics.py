@@ -55,7 +55,9 @@ def make_mdp_world(problem: Problem, task: Task) -> MDPWorld:
 
 def make_walker(seeds: Words, outcomes: int) -> Walker:
     """Return a `Walker` with random streams from the one word in `seeds`, and room for so many `outcomes`."""
-    streams = np.concatenate([open_streams(seeds, purpose) for purpose in (Purpose.CONTEXTS, Purpose.OUTCOMES)])
+    streams = np.concatenate(
+        [open_streams(seeds, purpose) for purpose in (Purpose.CONTEXTS, Purpose.OUTCOMES)]
+    )
     return Walker(streams, np.zeros(1, np.int64), np.zeros(1 + outcomes))
 
 

@@ -44,16 +44,22 @@ class MDPEnv(ScoredEnv):
 
     Attributes:
         episodes: The number of episodes that have ended since the last reset with a seed.
+        observation: The last observation that `reset` or `step` returned.
     """
 
     def __init__(
-        self, schedule: Schedule, delay: DelayModel | None, render_mode: str | None, columns: int | None = None
+        self,
+        schedule: Schedule,
+        delay: DelayModel | None,
+        render_mode: str | None,
+        columns: int | None = None,
     ) -> None:
         super().__init__(schedule, delay, render_mode)
         self._stages = schedule.problem.stages
         self._states = len(schedule.problem.weights)
         self.observation_space = Discrete(self._stages * self._states)
         self.columns = columns or math.ceil(math.sqrt(self._states))
+        self.observation = 0
         self._seeded_episodes = 0
 
     def reconfigure(self, schedule: Schedule, delay: DelayModel | None) -> None:
@@ -81,7 +87,7 @@ class MDPEnv(ScoredEnv):
             self._end_episode(SEND)
         self._stage = 0
         self._return = 0.0
-        self._state = self._walks[0].run(BEGIN)
+        self.observation = self._state = self._walks[0].run(BEGIN)
         return self._state, {"next_task": self.task_index}
 
     def _start_run(self, seeds: Words) -> None:
@@ -106,7 +112,7 @@ class MDPEnv(ScoredEnv):
             raise gym.error.ResetNeeded("call reset() before the first step, and after an episode has ended")
         index = self.task_index
         played = self._worlds[index].played.item(self._state, checks.index("action", action, self._n_actions))
-        info: Info = {"context": self._stage * self._states + self._state, "action": played, "task": index}
+        info: Info = {"context": self.observation, "action": played, "task": index}
         self._visits[self._state] += 1
         self._state = self._walks[index].run(played)
         outcome = self._walker.record[1:].copy()
@@ -115,7 +121,7 @@ class MDPEnv(ScoredEnv):
         self._return += reward
         self._stage += 1
         terminated = self._stage == self._stages
-        observation = min(self._stage, self._stages - 1) * self._states + self._state
+        self.observation = observation = min(self._stage, self._stages - 1) * self._states + self._state
         ended = self.count_step() or terminated
         if ended:
             self._end_episode(SEND + DELIVER)
@@ -140,7 +146,9 @@ class MDPEnv(ScoredEnv):
         if self.render_mode is None:
             return None
         state = None if self._walker is None else self._state
-        view = rendering.MDPView(self.schedule, self.episodes, self.task_index, self._visits, state, self.columns)
+        view = rendering.MDPView(
+            self.schedule, self.episodes, self.task_index, self._visits, state, self.columns
+        )
         return rendering.draw_mdp(view, self.render_mode)
 
     @property
@@ -168,7 +176,7 @@ class MDPEnv(ScoredEnv):
             The pending observation, or None if no episode is under way.
         """
         self._pinned = None if phase is None else phase_index(phase, len(self.schedule.tasks))
-        return None if self._stage is None else self._stage * self._states + self._state
+        return None if self._stage is None else self.observation
 
     def action_masks(self) -> Bools:
         """Return which actions are allowed in the present state, as sb3-contrib's `MaskablePPO` expects."""

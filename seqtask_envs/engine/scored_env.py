@@ -182,5 +182,3 @@ def _is_one_for_each_round(policy: Policy, task: Task) -> bool:
     if checks.rank(policy) != 3 or task.mdp is None:
         return checks.rank(policy) >= 3
     return len(checks.entries("policy", checks.entries("policy", policy)[0])) == task.n_contexts
-
-

@@ -11,12 +11,13 @@ import numpy as np
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.task import Task
 from seqtask_envs.support import checks
-from seqtask_envs.support.arrays import Bools, Floats, Ints
+from seqtask_envs.support.arrays import Bools, Floats, Ints, Numbers
 from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.spaces import MAX_FEATURES
+from seqtask_envs.support.spaces import MAX_FEATURES, Discrete
 
 ALWAYS = 2**62  # how long a log's first action counts as having stood
-_FLAT = ("contexts", "actions", "rewards", "propensities", "stood", "counts", "people")
+_FLAT = ("contexts", "actions", "rewards", "propensities", "stood", "counts", "people", "terminated")
+_COLUMNS = (*_FLAT, "probabilities", "features", "next_observations")
 
 
 class ArrivalTimeline(NamedTuple):
@@ -49,6 +50,9 @@ class Dataset:
         counts: How many identical rows each row stands for; None means one each.
         people: If some rows are dependent, such as one person's, a number for each row that those share. The numbers
             run from 0 in the order of appearance.
+        next_observations: What followed each row's step, if the log has its transitions and is not `delayed`: the next
+            context, or with features the next row of those. Otherwise None.
+        terminated: Whether each row's step ended its episode, other than by a time limit; None along with the last.
     """
 
     n_contexts: int
@@ -64,9 +68,11 @@ class Dataset:
     timeline: ArrivalTimeline | None = None
     counts: Floats | None = None
     people: Ints | None = None
+    next_observations: Numbers | None = None
+    terminated: Bools | None = None
 
     def __post_init__(self) -> None:
-        for name in (*_FLAT, "probabilities", "features"):
+        for name in _COLUMNS:
             if (column := getattr(self, name)) is not None:
                 vars(self)[name] = np.asarray(column)
         self.check()
@@ -115,6 +121,7 @@ class Dataset:
         if log.bagged:
             log = _summed_by_step(log, task)
         delayed = log.arrival_steps is not None
+        following = None if delayed else _next_observations(log, task)
         steps = np.arange(len(log)) if log.arrival_steps is None else log.arrival_steps
         return cls(
             n_contexts=task.n_contexts,
@@ -126,10 +133,14 @@ class Dataset:
             probabilities=None if delayed or np.isnan(log.probabilities).any() else log.probabilities,
             delayed=delayed,
             stood=None if attributed else _rounds_stood(log.actions)[steps],
-            features=_features(log, task, steps),
-            timeline=ArrivalTimeline(log.actions, steps, contexts, _features(log, task, np.arange(len(log))))
+            features=_features(log.observations, task, steps),
+            timeline=ArrivalTimeline(
+                log.actions, steps, contexts, _features(log.observations, task, np.arange(len(log)))
+            )
             if delayed
             else None,
+            next_observations=following,
+            terminated=None if following is None else log.terminated,
         )
 
     def checked_features(self, task: Task) -> Floats:
@@ -161,7 +172,7 @@ class Dataset:
 
     def take(self, rows: Bools | Ints) -> "Dataset":
         """Return a dataset of the `rows` given by flags or indices. It has no `timeline`."""
-        columns = {name: getattr(self, name) for name in (*_FLAT, "probabilities", "features")}
+        columns = {name: getattr(self, name) for name in _COLUMNS}
         kept = {name: column[rows] for name, column in columns.items() if column is not None}
         return dataclasses.replace(self, timeline=None, **kept)
 
@@ -183,8 +194,20 @@ class Dataset:
         return totals.reshape(self.shape).astype(np.float64)
 
 
-def _features(log: Log, task: Task, steps: Ints) -> Floats | None:
-    observations = log.observations
+def _next_observations(log: Log, task: Task) -> Numbers | None:
+    """Return each step's next context or next features, or None if `log` does not have those."""
+    if log.observations is None or log.next_observations is None or log.terminated is None:
+        return None
+    space = task.observation_space
+    if not isinstance(space, Discrete):
+        return _features(log.next_observations, task, np.arange(len(log)))
+    shows_contexts = log.observations.dtype.kind in "iu" and np.array_equal(
+        log.observations - space.start, log.contexts
+    )
+    return np.asarray(log.next_observations - space.start, np.int64) if shows_contexts else None
+
+
+def _features(observations: Numbers | None, task: Task, steps: Ints) -> Floats | None:
     if observations is None or not 0 < task.n_features <= MAX_FEATURES:
         return None
     if math.prod(observations.shape[1:]) != task.n_features:

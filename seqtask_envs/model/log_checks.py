@@ -39,11 +39,16 @@ def require_bandit_log(log: Log, learner: str, task: Task | None = None) -> None
         is_sequence = log.terminated is not None or bool(log.episodes.any())
         moves = log.has_indexed_actions and is_sequence and len(log) > 2 and _actions_move_the_state(log)
     if moves:
-        raise InputError(
-            f"in this log the actions change the next state, and {learner} weighs only each step's own reward, so it "
-            "would ignore where an action leads. Use a multi-step learner: seqtask_lab.export_minari writes the log "
-            "for offline RL libraries"
-        )
+        raise ignores_next_states(learner)
+
+
+def ignores_next_states(learner: str) -> InputError:
+    """Return the error for a bandit learner, whose name is `learner`, that is to learn from an MDP's log."""
+    return InputError(
+        f"in this log the actions change the next state, and {learner} weighs only each step's own reward, so it "
+        "would ignore where an action leads. Use a multi-step learner: PlanningLearner for finite states, "
+        "FittedQLearner for Box observations, or an offline RL library through seqtask_lab.export_minari"
+    )
 
 
 def require_unconfounded(log: Log, task: Task) -> None:

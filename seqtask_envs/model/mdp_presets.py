@@ -7,7 +7,12 @@ from seqtask_envs.support import checks
 from seqtask_envs.support.plain import Config
 
 GRID_SIDE = 4
-GRID_MOVES = ((0, -1), (1, 0), (0, 1), (-1, 0))  # in (row, column): left, down, right and up, as in FrozenLake
+GRID_MOVES = (
+    (0, -1),
+    (1, 0),
+    (0, 1),
+    (-1, 0),
+)  # in (row, column): left, down, right and up, as in FrozenLake
 GRID_GOALS = ((0, 2), (3, 3))  # the near one and the far one
 
 
@@ -53,7 +58,12 @@ def grid(epsilon: float) -> Config:
 
 def span() -> Config:
     """Return a linear MDP whose optimal policy's features span all directions, as Kang and Kumar (2024) require."""
-    features = [[(6, 4, 0), (0, 9, 1)], [(10, 0, 0), (5, 5, 0)], [(0, 7, 3), (0, 5, 5)], [(4, 0, 6), (3, 0, 7)]]
+    features = [
+        [(6, 4, 0), (0, 9, 1)],
+        [(10, 0, 0), (5, 5, 0)],
+        [(0, 7, 3), (0, 5, 5)],
+        [(4, 0, 6), (3, 0, 7)],
+    ]
     next_states = [(8, 2, 0, 0), (0, 0, 3, 7), (0, 4, 1, 5)]
     return {
         "transitions": np.matmul(features, next_states) / 100,

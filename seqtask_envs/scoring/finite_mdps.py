@@ -19,12 +19,13 @@ class ExactScores:
     """Computes a policy's exact return and regret in one episode of a finite MDP, by backward induction.
 
     The env is one of seqtask's MDPs, or another library's that publishes its model as `P` and its first states as
-    `initial_state_distrib`, as FrozenLake, CliffWalking and Taxi do. The rewards are the true, undelayed ones. A wrapper
-    that may change the dynamics raises `InputError`, since the model would no longer be the env's.
+    `initial_state_distrib`, as FrozenLake, CliffWalking and Taxi do. The rewards are the true, undelayed ones. A
+    wrapper that may change the dynamics raises `InputError`, since the model would no longer be the env's.
 
     Args:
         env: The env, with any wrappers.
-        task: An index, `"online"` or `"deploy"`; by default the task in force. Regret under `"deploy"` is simple regret.
+        task: An index, `"online"` or `"deploy"`; by default the task in force. Regret under `"deploy"` is simple
+            regret.
         horizon: The most steps in an episode of another library's env; by default its time limit.
 
     Attributes:
@@ -80,5 +81,7 @@ def _own_scorer(env: Env, schedule: Schedule, index: int, horizon: int | None) -
     require_harmless_wrappers(env)
     stages = schedule.problem.stages
     if horizon not in (None, stages) or (time_limit(env) or stages) < stages:
-        raise InputError(f"this MDP's episodes have {stages} steps; for another length, make it with that many stages")
+        raise InputError(
+            f"this MDP's episodes have {stages} steps; for another length, make it with that many stages"
+        )
     return scorer

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from seqtask_envs.model.feature_policies import FeaturePolicy
+from seqtask_envs.model.mdp import MDPShape
 from seqtask_envs.model.task import Task
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats, Ints
@@ -52,22 +53,19 @@ class Plans(NamedTuple):
 def plans_of(policy: Policy | Plans, task: Task, index: int | None = None) -> Plans:
     """Return a policy in any form as the `Plans` of an episode in the MDP of `task`.
 
-    Besides the forms of `policy_table`, `policy` may be an array `[state][action]` or `[stage][state][action]`. An agent
+    Besides the forms of `policy_table`, `policy` may be an array `[stage][state][action]` on any env. An agent
     that plans whole episodes gives its plans for the task `index`, through its method `plans_for`.
     """
     assert task.mdp is not None
     shape = task.mdp.stages, task.mdp.states, task.n_actions
-    plans = policy.plans_for(index) if hasattr(policy, "plans_for") else policy
+    plans = ask(index) if (ask := getattr(policy, "plans_for", None)) else policy
     if not isinstance(plans, Plans):
         given = cast(Policy, policy)
         if checks.rank(given) == 3:
-            table = checks.distribution("policy", given, "stage", "state", "action")
-        elif checks.rank(given) == 2 and len(checks.entries("policy", given)) == shape[1]:
-            table = checks.distribution("policy", given, "state", "action", length=shape[2])
+            plans = Plans.of(checks.distribution("policy", given, "stage", "state", "action"))
         else:
-            table = policy_table(given, task, index)[task.groups].reshape(-1, *shape[1:])
-        is_stationary = checks.rank(given) < 3
-        plans = Plans.of(np.broadcast_to(table, shape) if is_stationary else table)
+            table = policy_table(given, task, index)[task.groups]
+            plans = Plans.of(np.broadcast_to(table.reshape(-1, *shape[1:]), shape))
     if plans.policies.shape[1:] != shape:
         raise InputError(
             f"policy must have the shape {shape}, as [stage][state][action], not {plans.policies.shape[1:]}"
@@ -80,13 +78,16 @@ def policy_table(policy: Policy, task: Task, index: int | None = None) -> Floats
 
     `policy` is an action, one row of probabilities for all contexts, a row for each context or for each group, an
     agent, a model, or a function from an observation to an action or to probabilities. An agent that has a policy for
-    each task gives that of the task `index`.
+    each task gives that of the task `index`. In seqtask's MDPs it may also be `[state][action]` or
+    `[stage][state][action]`.
     """
     rows = _probabilities_by_observation(policy, task, index)
     if checks.rank(rows) == 0:
         rows = as_probabilities(rows, task)
     if checks.rank(rows) == 1:
         rows = [rows]
+    if task.mdp is not None and task.mdp.shows_stage:
+        rows = _for_each_stage(rows, task.mdp)
     table = checks.distribution("policy", rows, "context", "action", length=task.n_actions)
     if len(table) == task.n_contexts:
         by_group = table[np.unique(task.groups, return_index=True)[1]]
@@ -98,6 +99,19 @@ def policy_table(policy: Policy, task: Task, index: int | None = None) -> Floats
     if len(table) not in (1, task.n_groups):
         raise InputError(f"policy needs a row for each of the {task.n_contexts} contexts, not {len(table)}")
     return np.broadcast_to(table, (task.n_groups, task.n_actions)).copy()
+
+
+def _for_each_stage(rows: object, mdp: MDPShape) -> object:
+    """Return `rows` for each context of `mdp`, if they are given by state or by stage and state."""
+    if checks.rank(rows) == 3:
+        table = checks.table("policy", rows, "stage", "state", "action")
+        if table.shape[:2] != mdp[:2]:
+            raise InputError(
+                f"policy[stage][state] needs {mdp.stages} stages and {mdp.states} states, not {table.shape}"
+            )
+        return table.reshape(-1, table.shape[-1])
+    listed = checks.entries("policy", rows)
+    return list(listed) * mdp.stages if len(listed) == mdp.states else rows
 
 
 def _probabilities_by_observation(policy: Policy, task: Task, index: int | None) -> object:

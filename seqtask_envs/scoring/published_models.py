@@ -18,7 +18,7 @@ from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats, Ints
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.sources import is_ours
-from seqtask_envs.support.spaces import Env, Layer, index_count, layers
+from seqtask_envs.support.spaces import Env, index_count, layers
 
 _TRIAL_STEPS = 2000
 # These are compared by their exact class, since a subclass may do anything.
@@ -60,7 +60,9 @@ def published_mdp(env: Env, task: Task, index: int) -> FiniteMDP:
     name = type(bottom).__name__
     states, actions = index_count(bottom.observation_space), index_count(bottom.action_space)
     if not (states and actions and hasattr(bottom, "P")):
-        raise InputError(f"{name} publishes no model as P, over Discrete states and actions, so it has no exact scores")
+        raise InputError(
+            f"{name} publishes no model as P, over Discrete states and actions, so it has no exact scores"
+        )
     require_harmless_wrappers(env)
     if task.mdp is None:
         raise InputError(
@@ -82,7 +84,9 @@ def published_mdp(env: Env, task: Task, index: int) -> FiniteMDP:
         if isinstance(wrapper, RewritesSteps):
             steps = wrapper.seqtask_rewrite(steps, index)
     transitions = np.zeros((states, actions, states))
-    np.add.at(transitions, (steps.states, steps.actions, steps.next_states), steps.chances * ~steps.terminated)
+    np.add.at(
+        transitions, (steps.states, steps.actions, steps.next_states), steps.chances * ~steps.terminated
+    )
     rewards = np.zeros((states, actions))
     np.add.at(rewards, (steps.states, steps.actions), steps.chances * steps.rewards)
     return FiniteMDP(start, transitions, rewards, task.mdp.stages)
@@ -116,10 +120,17 @@ def _possible_steps(env: Env, states: int, actions: int) -> PossibleSteps:
     table = checks.table(field, rows, "step", "field")
     origins, taken, chances, following, ends, rewards = table[table[:, 2] != 0].T
     steps = PossibleSteps(
-        origins.astype(np.int64), taken.astype(np.int64), chances, following.astype(np.int64), ends != 0, rewards
+        origins.astype(np.int64),
+        taken.astype(np.int64),
+        chances,
+        following.astype(np.int64),
+        ends != 0,
+        rewards,
     )
     if ((following < 0) | (following >= states) | (chances < 0)).any():
-        raise InputError(f"{field} has a negative probability, or a next state outside {env.observation_space}")
+        raise InputError(
+            f"{field} has a negative probability, or a next state outside {env.observation_space}"
+        )
     totals = np.bincount(steps.states * actions + steps.actions, chances, states * actions)
     checks.distribution(field, totals.reshape(states, actions, 1), "state", "action", "step")
     return steps
@@ -137,14 +148,22 @@ def _require_true_model(env: Env, steps: PossibleSteps, start: Floats) -> None:
     if type(env).__module__.startswith("gymnasium.envs.toy_text"):
         return
     possible = set(zip(*steps[:2], *steps[3:5], steps.rewards.astype(np.float32), strict=True))
-    trial = copy.copy(env)
+    try:
+        trial = copy.deepcopy(env)
+    except (TypeError, RuntimeError) as error:
+        raise InputError(
+            f"{type(env).__name__} must be copied, to check it against its model P: {error}"
+        ) from None
     trial.render_mode = None
-    trial = copy.deepcopy(trial)
     state, is_first = trial.reset(seed=0)[0], True
     for action in np.random.default_rng(0).integers(steps.actions.max() + 1, size=_TRIAL_STEPS).tolist():
         if is_first and not start[state]:
             raise InputError(f"{untrue}: it started in state {state}, against its initial_state_distrib")
-        following, reward, terminated, truncated, _ = trial.step(action)
+        following, reward, terminated, truncated, info = trial.step(action)
+        if checks.rank(info.get("outcome")):
+            raise InputError(
+                f'{untrue}: P does not have its info["outcome"]; give the outcomes by wrappers.Outcomes'
+            )
         if (state, action, following, terminated, np.float32(float(reward))) not in possible or truncated:
             raise InputError(
                 f"{untrue}: action {action} in state {state} gave (next state, reward, terminated, truncated) = "
@@ -162,5 +181,7 @@ def outcomes_of_steps(function: Callable[[int, int, int, float], Floats], steps:
     rows = list(zip(*(column.tolist() for column in columns), strict=True))
     outcomes = np.array([function(*row) for row in rows])
     if not np.array_equal(outcomes[::-1], [function(*row) for row in rows[::-1]]):
-        raise InputError("the function of Outcomes is random, or remembers earlier steps, so it has no exact scores")
+        raise InputError(
+            "the function of Outcomes is random, or remembers earlier steps, so it has no exact scores"
+        )
     return outcomes

@@ -138,13 +138,18 @@ class Scorer:
             differ, `optimal` is worth the upper one.
     """
 
-    _moves = np.zeros((0, 0, 0), np.int64), np.zeros((0, 0, 0))  # an MDP's next states, and their probabilities
+    _moves = (
+        np.zeros((0, 0, 0), np.int64),
+        np.zeros((0, 0, 0)),
+    )  # an MDP's next states, and their probabilities
 
     def __init__(self, problem: Problem, task: Task) -> None:
         self.task = task
         self.groups = task.policy_class.partition(problem)
         masses = sum_groups(problem.weights[:, None], self.groups)
-        values = ratio(sum_groups(problem.weights[:, None] * problem.mean_rewards(task), self.groups), masses, 0.0)
+        values = ratio(
+            sum_groups(problem.weights[:, None] * problem.mean_rewards(task), self.groups), masses, 0.0
+        )
         self.weights = masses[:, 0]
         self.features = np.zeros((len(values), 0))
         if problem.population is not None:
@@ -228,6 +233,11 @@ class MDPScorer(Scorer):
         self._moves = successors_of(mdp.transitions)
         self._set_gaps(values, allowed)
 
+    def table(self, policy: Policy, index: int | None = None) -> Floats:
+        """Return the probabilities `[group][action]` of a `policy` that follows one plan, as a learner's does."""
+        (plan,) = plans_of(policy, self.task, index).policies
+        return np.asarray(plan.reshape(self.gaps.shape))
+
     def regret_of(self, policy: Policy | Plans, index: int | None = None) -> float:
         """Return one episode's regret of a `policy` in any form that `plans_of` takes, which also explains `index`."""
         weights, policies = plans_of(policy, self.task, index)
@@ -242,7 +252,9 @@ def scorer_of(problem: Problem, task: Task) -> Scorer:
     if problem.transitions is not None:
         states = len(problem.weights)
         rewards = replace(problem, means=problem.means[:states]).mean_rewards(task)
-        return MDPScorer(FiniteMDP(problem.weights, problem.transitions[:states], rewards, problem.stages), task)
+        return MDPScorer(
+            FiniteMDP(problem.weights, problem.transitions[:states], rewards, problem.stages), task
+        )
     if problem.population is None:
         return Scorer(problem, task)
     known = _SCORERS.setdefault(problem, {})

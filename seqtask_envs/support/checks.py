@@ -222,7 +222,9 @@ def distribution(field: str, value: object, *axes: str, length: int | None = Non
     totals = array.sum(axis=-1, keepdims=True)
     if (off := np.abs(totals - 1) > 1e-6).any():
         row = "".join(f"[{index}]" for index in np.argwhere(off)[0][:-1])
-        raise InputError(f"{field} must sum to 1, not {totals[off][0]:.7g}" + (row and f" as {field}{row} does"))
+        raise InputError(
+            f"{field} must sum to 1, not {totals[off][0]:.7g}" + (row and f" as {field}{row} does")
+        )
     return np.asarray(array / totals)
 
 

@@ -53,7 +53,7 @@ def graves_lai_constant(schedule: Schedule) -> float | None:
     if task.models is not None:
         applies = task.weights.tolist() == [1] and contains_true_model(schedule)
         return theory.graves_lai(task.models, true_model_index(schedule)) if applies else None
-    if task.features is not None:
+    if task.features is not None or task.mdp is not None:
         return None
     one_coin = problem.noise == "bernoulli" and task.weights[task.weights != 0].tolist() == [1]
     if not (one_coin or (problem.noise == "gaussian" and task.sigma and task.n_groups == task.n_contexts)):

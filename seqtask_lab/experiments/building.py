@@ -17,8 +17,9 @@ from agents.catalogue import OFFLINE, ONLINE
 from agents.core.compiled_agent import AgentWrapper
 from agents.core.driven_agent import DrivenAgent
 from agents.core.interface import Agent, Maker, seed_keyword
+from agents.episodic.mixing import EpisodicWrapper
 from seqtask_envs import ENVS
-from seqtask_envs.engine.base_env import BanditEnv
+from seqtask_envs.engine.scored_env import ScoredEnv
 from seqtask_envs.model.task import Task
 from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
@@ -49,6 +50,8 @@ def build_env(env: Config, wrappers: list[Config], user_files: UserFiles) -> Env
         make, keywords = _maker_and_keywords(field, table, WRAPPERS, user_files)
         if make in WRAPPERS.values():
             keywords = _with_own_classes(field, keywords, user_files)
+        if make is WRAPPERS["outcomes"] and "function" in keywords:
+            keywords["function"] = user_files.function(f"{field}.function", keywords["function"])
         wrapped = checks.call(field, make, built, **keywords)
         if not isinstance(wrapped, gym.Env):
             raise InputError(f"{field}: the wrapper returned {checks.brief(wrapped)}, which is not an env")
@@ -63,7 +66,7 @@ def _copy_of(env: Env, keywords: Config) -> Env:
             f"env.{next(iter(keywords))}: an env object is made already, so it takes no keywords; give its id instead"
         )
     own = own_env(env)
-    if isinstance(own, BanditEnv) and own.held_phase is not None:
+    if isinstance(own, ScoredEnv) and own.held_phase is not None:
         raise InputError(
             "env: set_phase has fixed it to one phase, but an experiment runs them all; call set_phase(None) first"
         )
@@ -158,8 +161,11 @@ class Recipe:
         return isinstance(self.make, type) and issubclass(self.make, DrivenAgent)
 
 
-def online_recipe(field: str, table: object, user_files: UserFiles) -> Recipe:
-    """Return the recipe for the agent that `table` describes at `field`, with its `base` agent if it wraps one."""
+def online_recipe(field: str, table: object, user_files: UserFiles, in_mdp: bool = False) -> Recipe:
+    """Return the recipe for the agent that `table` describes at `field`, with its `base` agent if it wraps one.
+
+    The default base is UCB; or PSRL if the agent is `in_mdp`, one of seqtask's, or is only for MDPs.
+    """
     make, keywords = _maker_and_keywords(field, table, ONLINE, user_files)
     if "seed" in keywords:
         raise InputError(f"{field}.seed: each replicate seeds its agent; set the experiment's seed instead")
@@ -169,13 +175,14 @@ def online_recipe(field: str, table: object, user_files: UserFiles) -> Recipe:
             keywords["path"] = user_files.file(f"{field}.path", keywords["path"]).read_bytes()
     if not _takes_a_base(make):
         return Recipe(field, make, keywords)
-    base = online_recipe(f"{field}.base", keywords.pop("base", DEFAULT_TABLES["base"]), user_files)
+    default = "psrl" if in_mdp or make is ONLINE["coverage"] else DEFAULT_TABLES["base"]
+    base = online_recipe(f"{field}.base", keywords.pop("base", default), user_files, in_mdp)
     return Recipe(field, make, keywords, base)
 
 
 def _takes_a_base(make: Maker) -> bool:
     """Return whether `make` wraps an agent that it is given. A wrapper's subclass may build its own instead."""
-    wraps = isinstance(make, type) and issubclass(make, AgentWrapper)
+    wraps = isinstance(make, type) and issubclass(make, AgentWrapper | EpisodicWrapper)
     return wraps and next(iter(inspect.signature(make).parameters), None) not in ("task", "env")
 
 

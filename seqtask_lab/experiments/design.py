@@ -13,7 +13,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from seqtask_envs.engine.mdp_env import MDPEnv
 from seqtask_envs.engine.streams import replicate_seeds
+from seqtask_envs.model.wrapped_tasks import tasks_of
 from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.plain import Config, plain_dict
@@ -24,6 +26,7 @@ from seqtask_lab.experiments.building import Recipe, build_env, extra_metrics, o
 from seqtask_lab.experiments.job import Job, Measured, Measuring, ignore
 from seqtask_lab.experiments.schema import Setting, check_distinct, expand
 from seqtask_lab.experiments.user_code import UserFiles
+from seqtask_lab.simulation.returns import exact_scorers
 from seqtask_lab.simulation.run import Tick
 from wrappers.core.stack import delay_layers, own_env
 
@@ -258,7 +261,7 @@ class ExperimentDesign:
     def _job(self, field: str, keywords: Config, setting: Setting, env: Env, measuring: Measuring) -> Job:
         table = _offline_table(field, env, keywords.pop("offline", None))
         offline = None if table is None else offline_recipe(f"{field}.offline", table, self.user_files)
-        online = online_recipe(field, keywords, self.user_files)
+        online = online_recipe(field, keywords, self.user_files, isinstance(own_env(env), MDPEnv))
         if setting.prior is None:
             return Job(env, online, offline, measuring)
         return PriorJob(self._instances(setting), online, offline, measuring)
@@ -283,7 +286,13 @@ def _name(field: str, table: Config) -> str:
 def _offline_table(field: str, env: Env, given: object) -> object:
     """Return the learner that was `given`, or a default that suits the env, or None if none is to run."""
     own = own_env(env)
-    if own is not None and own.schedule.deploys:
+    later = tasks_of(env)[0]
+    if own is None or (isinstance(own, MDPEnv) and own.schedule.deploys):
+        has_default = len(later) > 1 and later[-1].feedback in ("immediate", "attributed")
+        if given is None and has_default and (own is not None or not isinstance(exact_scorers(env), str)):
+            return {"kind": "planning"}
+        return given
+    if own.schedule.deploys:
         delays = [layer.delay_model for layer in delay_layers(env)]
         summed = any(model.mode == "aggregated" or model.bagged for model in delays)
         default = schema.DEFAULT_TABLES["offline"]

@@ -9,8 +9,12 @@ import numpy as np
 from agents.catalogue import ONLINE
 from agents.core.driven_agent import states_for
 from agents.core.interface import Agent, Learner, has_exact_probabilities
+from agents.episodic.fixed_plans import as_episodic
 from agents.offline.learner import OfflineLearner
+from agents.offline.planning import PlanningLearner
 from agents.offline.tallies import TallyLearner
+from seqtask_envs.delays import Fixed
+from seqtask_envs.engine.mdp_env import MDPEnv
 from seqtask_envs.engine.streams import replicate_seeds
 from seqtask_envs.model.wrapped_tasks import as_one_task, tasks_of
 from seqtask_envs.support import checks
@@ -22,7 +26,9 @@ from seqtask_lab.experiments.building import Recipe
 from seqtask_lab.simulation.compiled_run import CompiledRun
 from seqtask_lab.simulation.memory import block_lanes, lane_bytes
 from seqtask_lab.simulation.metrics import Column, Extras, Fit, MetricRecorder
-from seqtask_lab.simulation.recording import TallyFeed, fit_on_logs
+from seqtask_lab.simulation.planned_run import PlannedRun
+from seqtask_lab.simulation.recording import CountFeed, TallyFeed, fit_on_logs
+from seqtask_lab.simulation.returns import exact_scorers, has_greedy_policy
 from seqtask_lab.simulation.run import Run, Tick
 from seqtask_lab.simulation.runner import (
     Runner,
@@ -95,13 +101,30 @@ class Job:
         if own is not None and self._later.altered:  # a log is in the env's own terms
             late = ("delay", "feedback", "bagged", "episode_delay")
             self._later = own.tasks[-1].replace(**{name: getattr(self._later, name) for name in late})
+        if (
+            own is not None
+            and not isinstance(own, MDPEnv)
+            and self._later.episode_delay not in (None, Fixed(0))
+        ):
+            raise InputError(
+                'this env\'s one episode is the whole run, so under unit="episode" no reward would arrive; count the '
+                "delay in steps"
+            )
         if own is not None and self._task.altered.rewards:
             warn("a wrapper changes the rewards, and regret is still scored in the env's own")
         agent = online.build(self._task, 0)
         learner = self._learner(0)
         if offline is not None:
             checks.call(offline.field, self._check_pair, agent, learner)
-        self.board = MetricRecorder(env, learner, measuring.checkpoints, measuring.extras)
+        scorers = exact_scorers(env)
+        if isinstance(scorers, str) and own is None and offline is not None:
+            raise InputError(
+                f"{offline.field}: a policy for a later task cannot be scored on this env: {scorers}"
+            )
+        self._scorers = () if isinstance(scorers, str) else scorers
+        self.board = MetricRecorder(
+            env, learner, measuring.checkpoints, measuring.extras, self._scorers, has_greedy_policy(agent)
+        )
         # A function that returns one object every time would pass what it learnt from one replicate to the next.
         is_function = not isinstance(online.make, type) and online.make not in ONLINE.values()
         self._copies_agent = is_function and online.build(self._task, 0) is agent
@@ -110,7 +133,7 @@ class Job:
         self.compiled = runner.compiled_env is not None
         self.calls_back = runner.calls_back
         self.in_python = runner.in_python
-        logged = runner.keeps.log or (keeps.pulls and not self.compiled)
+        logged = runner.keeps.log or (keeps.pulls and not (self.compiled or runner.planned))
         self.lane_bytes = lane_bytes(env, agent, self.rounds, logged)
         self.lanes = block_lanes(self.lane_bytes, self._task, self.calls_back) if self.compiled else 1
 
@@ -140,6 +163,7 @@ class Job:
             ):
                 raise InputError(f"{type(learner).__name__} must be built from the task that it is given")
             learner.check_task(self._later)
+            learner.check_steps(self._later)
             learner.check_size(self._later, self.rounds)
             learner.check_data(self._later.is_anonymous, has_exact_probabilities(agent))
         if isinstance(learner, TallyLearner):
@@ -168,25 +192,35 @@ class Job:
         if runner.in_python:
             seed_global_generators(int(seeds[0]))
         tallies = self._learner(0) if runner.tallied else None
-        feed = TallyFeed(tallies, seeds.size) if isinstance(tallies, TallyLearner) else None
+        feed: TallyFeed | CountFeed | None = None
+        if isinstance(tallies, TallyLearner | PlanningLearner):
+            feed = TallyFeed(tallies, seeds.size) if isinstance(tallies, TallyLearner) else CountFeed(tallies)
         run = self._start_run(runner, seeds, feed, tick)
         if feed is not None:
             return checks.call(self.field, self._measure, run, feed.fitted)
         learners = [learner for seed in seeds.tolist() if (learner := self._learner(seed)) is not None]
         return checks.call(self.field, self._measure, run, partial(fit_on_logs, learners, self._later, run))
 
-    def _start_run(self, runner: Runner, seeds: Words, feed: TallyFeed | None, tick: Tick) -> Run:
+    def _start_run(self, runner: Runner, seeds: Words, feed: TallyFeed | CountFeed | None, tick: Tick) -> Run:
         seed = int(seeds[0])
         scoring = self._measuring.scoring
         build = partial(self._online.build, self._task, seed)
         if runner.compiled_env is not None:
+            assert not isinstance(feed, CountFeed)
             states = states_for(build, seeds)
             return CompiledRun(runner.compiled_env, states, feed, self.rounds, scoring, tick, runner.keeps)
-        # Each replicate gets a copy of the env, since a wrapper's statistics outlive a reset.
+        assert not isinstance(feed, TallyFeed)
         own = own_env(self.env)
-        env = copy_for_replicate(self.env, seed, shared=[] if own is None else [own.schedule])
         agent = copy_for_replicate(build(), seed) if self._copies_agent else build()
-        return SteppedRun(env, self._task, agent, self._later, seed, scoring, tick, runner.keeps)
+        if isinstance(own, MDPEnv) and (planning := as_episodic(agent)):
+            if runner.planned:
+                return PlannedRun(own, planning, seed, feed, self.rounds, tick, runner.keeps)
+            agent = planning
+        # Each replicate gets a copy of the env, since a wrapper's statistics outlive a reset.
+        env = copy_for_replicate(self.env, seed, shared=[] if own is None else [own.schedule])
+        return SteppedRun(
+            env, self._task, agent, self._later, seed, scoring, tick, runner.keeps, self._scorers, feed
+        )
 
     def _measure(self, run: Run, fit: Fit) -> Floats:
         taken: dict[Column, Floats] = {}

@@ -127,6 +127,12 @@ class UserFiles:
         self.describe(kind)
         return kind
 
+    def function(self, field: str, value: object) -> Maker:
+        """Return the user's function that `value` is, or names as `"module:function"`, at `field`; and record it."""
+        if not (callable(value) or (isinstance(value, str) and ":" in value)):
+            raise InputError(f"{field} must be a function or module:function, not {checks.brief(value)}")
+        return self.maker(field, value, {})
+
     def with_own_classes(self, field: str, value: object) -> object:
         """Return the `value` at `field` with each nested `kind` of the form `module:Class` replaced by that class."""
         if isinstance(value, list) and _holds_a_table(value):

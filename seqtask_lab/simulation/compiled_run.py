@@ -13,6 +13,7 @@ from seqtask_envs.delays.delay_model import DelayModel
 from seqtask_envs.engine.base_env import BanditEnv
 from seqtask_envs.engine.delay_queue import ARRIVED, ORIGIN_FIELDS
 from seqtask_envs.engine.engine import Engine
+from seqtask_envs.engine.mdp_env import MDPEnv
 from seqtask_envs.jit import NOTHING, Handle, Linked
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.schedule import Schedule
@@ -61,14 +62,19 @@ class CompiledEnv:
 def is_transparent(env: Env) -> bool:
     """Return whether `env` is one of seqtask's, with its own `step` and `reset`, under none but seqtask's wrappers."""
     *wrappers, bottom = layers(env)
-    steps_as_ours = all(getattr(type(bottom), name) is getattr(BanditEnv, name) for name in ("step", "reset"))
+    ours = MDPEnv if isinstance(bottom, MDPEnv) else BanditEnv
+    steps_as_ours = all(getattr(type(bottom), name) is getattr(ours, name) for name in ("step", "reset"))
     return steps_as_ours and all(type(wrapper) in _TRANSPARENT for wrapper in wrappers)
 
 
 def compiled_env(env: Env) -> CompiledEnv | None:
     """Return `env` in the form that the compiled loop runs, or None if only the Gymnasium loop can run it."""
     own = own_env(env)
-    if own is None or not is_transparent(env) or any(task.weights is None for task in own.schedule.tasks):
+    if (
+        not isinstance(own, BanditEnv)
+        or not is_transparent(env)
+        or any(task.weights is None for task in own.schedule.tasks)
+    ):
         return None
     models = [layer.delay_model for layer in delay_layers(env)]
     if any(model.bagged for model in models) or not all(model.instant for model in models[1:]):

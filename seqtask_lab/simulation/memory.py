@@ -31,7 +31,7 @@ def lane_bytes(env: Env, agent: object, rounds: int, logged: bool) -> int:
         waiting = layer.delay_model.in_flight(rounds)
         total += int(_QUEUE_SLACK * 8 * (3 + outcomes) * max(waiting, 256))
     if logged:
-        total += rounds * 8 * 3 * (6 + actions + outcomes)
+        total += rounds * (own.schedule.problem.stages if own else 1) * 8 * 3 * (6 + actions + outcomes)
     states = block_states(agent)
     if states is not None and states.carries_rows:
         total += rounds * 8 * 4 * (6 + actions + outcomes + states.tasks[0].n_features)

@@ -18,7 +18,10 @@ from seqtask_envs.support.spaces import Env, index_count
 from seqtask_envs.support.warnings import warn
 from seqtask_envs.theory.exploration import worst_case_gap
 from seqtask_envs.theory.robust import robust_rows, worst_case_rows
+from seqtask_lab.simulation.planned_run import PlannedRun
+from seqtask_lab.simulation.returns import Scorers, greedy_return
 from seqtask_lab.simulation.run import Fitted, Keeps, Run
+from seqtask_lab.simulation.stepped_run import SteppedRun
 from wrappers.core.stack import own_env
 
 PULLS = "pulls"
@@ -122,6 +125,8 @@ class MetricRecorder:
         learner: The offline learner, if there is one.
         checkpoints: The rounds at which to measure, in rising order.
         extras: The optional metrics.
+        scorers: In a finite MDP whose model is known, the scorer of each task; otherwise none.
+        evaluates: Whether the agent has a greedy policy for `evaluation_return` to score there.
 
     Attributes:
         columns: The metric and round of each column of the results.
@@ -129,7 +134,13 @@ class MetricRecorder:
     """
 
     def __init__(
-        self, env: Env, learner: Learner | None, checkpoints: tuple[int, ...], extras: Extras
+        self,
+        env: Env,
+        learner: Learner | None,
+        checkpoints: tuple[int, ...],
+        extras: Extras,
+        scorers: Scorers = (),
+        evaluates: bool = False,
     ) -> None:
         own = own_env(env)
         schedule = None if own is None else own.schedule
@@ -139,7 +150,7 @@ class MetricRecorder:
         self._is_checkpoint = set(checkpoints)
         self._learner = learner
         self._task_ends: list[int] = []
-        metrics = ["cumulative_reward"] if schedule is None else ["cumulative_regret", "cumulative_reward"]
+        metrics = ["cumulative_regret", "cumulative_reward"] if schedule or scorers else ["cumulative_reward"]
         self._deploy_horizon = 0
         self._radius: float | None = None
         self._later: Scorer | None = None
@@ -148,6 +159,14 @@ class MetricRecorder:
                 self._task_ends = [*starts, checkpoints[-1]]
             if learner is not None:
                 metrics += self._deployment_metrics(schedule, learner)
+        elif learner is not None:
+            metrics.append("simple_regret")
+            self._later = scorers[-1]
+        self._evaluators = scorers if evaluates else ()
+        if scorers:
+            # A user's own metric keeps its name, if it is one of these.
+            returns = {"evaluation_return": evaluates, "later_return": learner is not None}
+            metrics += [name for name, applies in returns.items() if applies and name not in extras.own]
         metrics += extras.names(index_count((env if own is None else own).action_space))
         self._metrics = metrics
         self.columns: list[Column] = [(metric, step) for metric in metrics for step in checkpoints]
@@ -191,9 +210,13 @@ class MetricRecorder:
 
     def _at_checkpoint(self, run: Run, fit: Fit, step: int) -> dict[str, Floats]:
         values = {"cumulative_reward": run.reward.copy()}
-        values |= self._extras.take(run, self._env)
+        if self._evaluators:
+            assert isinstance(run, SteppedRun | PlannedRun)
+            greedy = greedy_return(run.agent, self._evaluators[run.task_index], run.task_index)
+            values["evaluation_return"] = np.array([greedy])
+        own = self._extras.take(run, self._env)
         if self._later is None:
-            return values
+            return values | own
         policies, tallies = fit(self._later)
         if step == self._checkpoints[-1] and tallies is not None and isinstance(self._learner, TallyLearner):
             for text in self._learner.warnings(tallies):
@@ -201,6 +224,7 @@ class MetricRecorder:
         values["simple_regret"] = self._later.regret(policies)
         if values["simple_regret"].min() < -1e-9 * np.abs(self._later.gaps).max():
             warn("a learnt policy beats the best in its task's class, so it lies outside that class")
+        values["later_return"] = self._later.bounds[1] - values["simple_regret"]
         values["objective"] = run.regret + self._deploy_horizon * values["simple_regret"]
         if self._radius is not None:
             worst = worst_case_rows(policies, self._means, self._radius).max(axis=-1)
@@ -208,7 +232,7 @@ class MetricRecorder:
         if "worst_case_simple_regret" in self._metrics and tallies is not None:
             errors = gap_errors(tallies, self._later.task.noise_scale)
             values["worst_case_simple_regret"] = values["worst_case_objective"] = errors
-        return values
+        return values | own
 
     def finish(self, values: Floats) -> None:
         """Complete, in `values[replicate][column]`, the metrics that depend on every replicate."""

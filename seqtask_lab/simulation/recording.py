@@ -1,4 +1,4 @@
-"""What the compiled loop keeps of each round: a learner's tallies, the pulls of each action, or the whole log.
+"""What a run keeps of each round: a learner's tallies or counts, the pulls of each action, or the whole log.
 
 The bundled learners need only tallies, whose memory does not grow with the horizon. Any other is fitted to the log.
 """
@@ -9,7 +9,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from agents.core.interface import Learner
+from agents.offline.planning import PlanningLearner, add_dataset
 from agents.offline.tallies import PLAIN, TallyLearner, TallyRows, is_only_tallies, tally, tally_dataset
+from agents.shared.experience import Counts, Episodes
 from seqtask_envs.engine.delay_queue import ORIGIN_STEP
 from seqtask_envs.jit import Handle, Linked, call, kernel
 from seqtask_envs.model.dataset import ALWAYS, Dataset
@@ -127,6 +129,33 @@ def _feed_rows(
         for lane in range(count):
             rows.propensities[lane] = record.probabilities[actions[lane], lane]
     return call(adding, count)
+
+
+class CountFeed:
+    """Counts an MDP's steps under the task of a planning `learner`, so that no log has to be kept for it."""
+
+    def __init__(self, learner: PlanningLearner) -> None:
+        self._learner = learner
+        self._task = task = learner.task
+        assert task.mdp is not None
+        self._counts = Counts(task.mdp, task.n_actions)
+
+    def add(self, episodes: Episodes, outcomes: Floats) -> None:
+        """Count the steps of `episodes`, with the rewards that their `outcomes[step][outcome]` have under the task."""
+        rewards = self._task.score(outcomes)
+        self._counts.add(
+            episodes.states, episodes.actions, rewards, episodes.next_states, episodes.terminated
+        )
+
+    def add_log(self, log: Log) -> None:
+        """Count the steps of `log`."""
+        data = Dataset.from_log(log, self._task)
+        self._learner.check_dataset(data)
+        add_dataset(self._counts, data)
+
+    def fitted(self, scorer: Scorer) -> Fitted:
+        """Return the learner's policy from the counts so far, in the form of `scorer`."""
+        return Fitted(self._learner.plan(self._counts, self._task).reshape(1, *scorer.gaps.shape), None)
 
 
 class PullCounter:

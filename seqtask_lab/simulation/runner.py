@@ -1,4 +1,4 @@
-"""Choosing between the compiled loop and the Gymnasium loop, and keeping users' replicates independent."""
+"""Choosing the fastest loop that suits an agent and an env, and keeping users' replicates independent."""
 
 import contextlib
 import copy
@@ -13,11 +13,15 @@ import numpy as np
 from agents.core.bridge import has_python_part
 from agents.core.driven_agent import block_states
 from agents.core.interface import Agent, Learner
+from agents.episodic.fixed_plans import as_episodic
+from agents.offline.planning import PlanningLearner
 from agents.offline.tallies import is_only_tallies
+from seqtask_envs.engine.mdp_env import MDPEnv
 from seqtask_envs.model.task import Task
 from seqtask_envs.support.spaces import Env
-from seqtask_lab.simulation.compiled_run import CompiledEnv, can_run, compiled_env
+from seqtask_lab.simulation.compiled_run import CompiledEnv, can_run, compiled_env, is_transparent
 from seqtask_lab.simulation.run import Keeps
+from wrappers.core.stack import delay_layers, own_env
 
 Copied = TypeVar("Copied")
 
@@ -28,16 +32,18 @@ class Runner(NamedTuple):
     """How the replicates of one agent on one env are run.
 
     Attributes:
-        compiled_env: The env as the compiled loop runs it, or None if each replicate is stepped in the Gymnasium loop.
+        compiled_env: The env as the compiled loop runs it, or None if the replicates are run one at a time.
         calls_back: Whether the compiled loop calls the agent's Python, as it does for a `BatchAgent`.
-        tallied: Whether the learner is fitted from tallies, with no log.
+        tallied: Whether the learner is fitted from tallies or counts, with no log.
         keeps: What each run must keep, for the metrics and the learner.
+        planned: Whether a replicate is played plan by plan, and not stepped in the Gymnasium loop.
     """
 
     compiled_env: CompiledEnv | None
     calls_back: bool
     tallied: bool
     keeps: Keeps
+    planned: bool = False
 
     @property
     def in_python(self) -> bool:
@@ -58,7 +64,12 @@ def choose_runner(
         keeps: What the metrics need.
         stepped: Use the Gymnasium loop even where the compiled one would do.
     """
-    stepping = Runner(None, False, False, keeps._replace(log=keeps.log or learner is not None))
+    counted = (
+        type(learner) is PlanningLearner and later.feedback == "immediate" and not (keeps.log or keeps.pulls)
+    )
+    stepping = Runner(None, False, counted, keeps._replace(log=keeps.log or not (learner is None or counted)))
+    if not stepped and _can_plan(env, agent, stepping.keeps):
+        return stepping._replace(planned=True)
     fast_env = None if stepped else compiled_env(env)
     states = block_states(agent)
     if fast_env is None or states is None or not can_run(fast_env, states):
@@ -68,6 +79,16 @@ def choose_runner(
     if keeps.log and (later.feedback == "aggregated" or fast_env.schedule.problem.stages > 1):
         return stepping  # the compiled loop's log has a row for each round, and each arrival apart
     return Runner(fast_env, has_python_part(states.state), tallied, keeps)
+
+
+def _can_plan(env: Env, agent: Agent, keeps: Keeps) -> bool:
+    """Return whether a `PlannedRun` can play `agent` on `env`, and keep what `keeps` asks for."""
+    own = own_env(env)
+    if not isinstance(own, MDPEnv) or not is_transparent(env) or as_episodic(agent) is None:
+        return False
+    has_late_wrapper = len(delay_layers(env)) > (own.delay_model is not None)
+    has_weights = all(task.weights is not None for task in own.tasks)
+    return has_weights and not has_late_wrapper and not (keeps.log and own.delay_model)
 
 
 @contextlib.contextmanager

@@ -16,6 +16,7 @@ from seqtask_envs.engine.batching import are_given, let_arrivals_convert
 from seqtask_envs.engine.delay_line import DelayLine
 from seqtask_envs.engine.delay_queue import DELIVER, ORIGIN_FIELDS, SEND
 from seqtask_envs.engine.infos import InfoFormat, Reward, describe_arrivals, parts_of
+from seqtask_envs.engine.mdp_env import MDPEnv
 from seqtask_envs.engine.streams import seed_words
 from seqtask_envs.model.stacks import (
     DELAY_KEYS,
@@ -135,7 +136,7 @@ class DelayMixin(InfoWriter):
     def _start(self, env: Env | VectorEnv, model: DelayModel) -> None:
         """Prepare to hold back the rewards of `env` as `model` says."""
         own = own_env(env)
-        if own is not None and own.schedule.problem.stages > 1:
+        if own is not None and own.schedule.problem.stages > 1 and not isinstance(own, MDPEnv):
             raise InputError(
                 f"LinearMDP-v0 counts its delay in episodes, so give it delay=... and not {type(self).__name__}"
             )

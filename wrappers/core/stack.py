@@ -5,7 +5,7 @@ from typing import Protocol, cast
 import gymnasium as gym
 
 from seqtask_envs.delays.delay_model import DelayModel, Lateness
-from seqtask_envs.engine.base_env import BanditEnv
+from seqtask_envs.engine.scored_env import ScoredEnv
 from seqtask_envs.model.stacks import describe_stack
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.plain import plain_dict
@@ -13,7 +13,7 @@ from seqtask_envs.support.spaces import Action, Env, Info, Observation, VectorEn
 from seqtask_envs.vector import BanditVectorEnv
 
 Transition = tuple[Observation, float, bool, bool, Info]
-OwnEnv = BanditEnv | BanditVectorEnv
+OwnEnv = ScoredEnv | BanditVectorEnv
 
 
 class Wrapper(gym.Wrapper[Observation, Action, Observation, Action], gym.utils.RecordConstructorArgs):

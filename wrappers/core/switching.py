@@ -11,6 +11,7 @@ from seqtask_envs.model.schedule import NEVER, Tasks
 from seqtask_envs.model.stacks import OutcomeReader, StackInfo, describe_stack
 from seqtask_envs.model.task import Task
 from seqtask_envs.model.wrapped_tasks import resets_in_steps
+from seqtask_envs.scoring.published_models import PossibleSteps
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools
 from seqtask_envs.support.checks import InputError
@@ -99,6 +100,18 @@ class ForeignTasks:
     def mask(self) -> Bools:
         """Return flags that say which actions the task in force allows at the pending observation."""
         return np.array(self.tasks[self.index].allowed[self._group()])
+
+    def rewrite(self, steps: PossibleSteps, index: int) -> PossibleSteps:
+        """Return the env's possible `steps` with the rewards that the task `index` gives them."""
+        if not self._carries_clock and any(0 < start < NEVER for start in self._starts):
+            raise InputError(f"the task changes within each episode, so it has no exact scores; {_USE_TOTAL}")
+        outcomes = steps.rewards[:, None] if steps.outcomes is None else steps.outcomes
+        if self._outcomes.key != "outcome":
+            raise InputError(
+                "the outcomes come from the env's info, and its model P does not have them, so it has no exact scores; "
+                "give them by wrappers.Outcomes"
+            )
+        return steps._replace(rewards=self.tasks[index].score(outcomes), outcomes=outcomes)
 
     def reset(self, observation: Observation, info: Info, seeded: bool) -> tuple[Observation, Info]:
         """Start an episode from the env's first `observation` and `info`, and return them as the task shows them.

@@ -1,0 +1,1 @@
+"""Agents that plan whole episodes in a finite MDP. Each is written to the contract of `EpisodicAgent`."""
