@@ -185,7 +185,7 @@ class PlanFollower:
         self.arrays = PlanArrays(
             np.ones(n_plans), policies, self.allowed.copy(), self._streams, np.zeros(1, np.int64)
         )
-        self._serve = Linked(_serve, self.arrays)
+        self._serve = Linked(_serve, self.arrays, work=policies.size)
 
     def _begin_reward(self) -> None:
         task = self.task

@@ -110,6 +110,8 @@ def spread(field: str, value: object) -> float:
 
 def integer(field: str, value: object, low: int = 0, high: int = MAX_ROUNDS) -> int:
     """Check that `value` is a whole number from `low` to `high`. A float such as 1e5 counts as one."""
+    if type(value) is int and low <= value <= high:
+        return value
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     try:
