@@ -13,6 +13,9 @@ from seqtask_lab.experiments.design import ExperimentDesign
 
 ROOT = Path(__file__).parent.parent
 IDS = list(seqtask_envs.ENVS)
+MDP_IDS = ["TwoTaskMDP-v0", "DelayedMDP-v0"]
+BANDIT_IDS = [name for name in IDS if name not in MDP_IDS]  # one episode of these is a whole run
+EPISODIC = ("psrl", "ucbvi", "q_learning", "lag_psrl", "coverage")
 GEOMETRIC = {"kind": "geometric", "mean": 4}
 NEVER = {"kind": "never"}
 SWAP = [{"reward": [1, 0]}, {"reward": [0, 1]}]

@@ -9,6 +9,7 @@ import numpy as np
 
 from agents.core.buffers import AgentBuffers
 from agents.core.driven_agent import block_states, states_for
+from agents.core.episodic_agent import EpisodicAgent
 from agents.core.interface import Agent, Maker, TaskAnnouncer, probabilities_of, seed_keyword
 from agents.core.sampling_kernels import SEEN
 from seqtask_envs.engine.streams import seed_words
@@ -26,7 +27,8 @@ def check_agent(make: Maker, env: Env | None = None, steps: int = 300) -> None:
     Args:
         make: A class or function, called as experiments call it: with a `Task`, and with `seed` if it has
             that parameter.
-        env: The env to run on. By default it is a short `TwoTaskBandit-v0`, and then a `DelayedBandit-v0`.
+        env: The env to run on. By default it is a short `TwoTaskBandit-v0`, and then a `DelayedBandit-v0`; for a
+            subclass of `EpisodicAgent`, `TwoTaskMDP-v0` and `DelayedMDP-v0`.
         steps: How many steps to run.
 
     It checks that actions are in range, that probabilities are a distribution and match the actions, that a seed fixes
@@ -36,7 +38,12 @@ def check_agent(make: Maker, env: Env | None = None, steps: int = 300) -> None:
     if isinstance(make, Agent) and not isinstance(make, type):
         raise InputError("check_agent takes the agent's class, or a function that builds one, not an agent")
     steps = checks.integer("steps", steps, 2)
-    envs = [gym.make("TwoTaskBandit-v0", horizon=100), gym.make("DelayedBandit-v0")] if env is None else [env]
+    if env is not None:
+        envs = [env]
+    elif isinstance(make, type) and issubclass(make, EpisodicAgent):
+        envs = [gym.make("TwoTaskMDP-v0", horizon=20), gym.make("DelayedMDP-v0")]
+    else:
+        envs = [gym.make("TwoTaskBandit-v0", horizon=100), gym.make("DelayedBandit-v0")]
     for each in envs:
         _check_on(make, each, steps // 2)
 

@@ -10,6 +10,7 @@ from agents.catalogue import ONLINE
 from agents.core.driven_agent import states_for
 from agents.core.interface import Agent, Learner, has_exact_probabilities
 from agents.episodic.fixed_plans import as_episodic
+from agents.exploring.greedy_policy import has_greedy_policy
 from agents.offline.learner import OfflineLearner
 from agents.offline.planning import PlanningLearner
 from agents.offline.tallies import TallyLearner
@@ -28,7 +29,7 @@ from seqtask_lab.simulation.memory import block_lanes, lane_bytes
 from seqtask_lab.simulation.metrics import Column, Extras, Fit, MetricRecorder
 from seqtask_lab.simulation.planned_run import PlannedRun
 from seqtask_lab.simulation.recording import CountFeed, TallyFeed, fit_on_logs
-from seqtask_lab.simulation.returns import exact_scorers, has_greedy_policy
+from seqtask_lab.simulation.returns import exact_scorers
 from seqtask_lab.simulation.run import Run, Tick
 from seqtask_lab.simulation.runner import (
     Runner,

@@ -8,7 +8,7 @@ import pytest
 import agents
 from agents.catalogue import ONLINE
 from seqtask_envs import InputError, Task
-from tests.helpers import play, reward_change
+from tests.helpers import EPISODIC, play, reward_change
 
 AROUND = {
     "mixed": {"alpha": 0.2},
@@ -20,7 +20,7 @@ AROUND = {
 }
 
 
-@pytest.mark.parametrize("kind", [kind for kind in ONLINE if kind != "sb3"])
+@pytest.mark.parametrize("kind", [kind for kind in ONLINE if kind not in ("sb3", *EPISODIC)])
 def test_every_bundled_agent_passes_the_checker(kind):
     def make(task, seed):
         keywords = {"fixed": {"policy": [0.3, 0.7]}, "exp3": {"clip": (-1, 2)}, **AROUND}.get(kind, {})

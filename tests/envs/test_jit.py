@@ -18,7 +18,7 @@ from agents.core.elementary import exp, log, point_on_circle
 from seqtask_envs import Task
 from seqtask_envs.jit import Linked, kernel, linking, log_gamma
 from seqtask_envs.support.sources import PACKAGES
-from tests.helpers import GEOMETRIC, IDS, ROOT, SWAP, build, python, roll
+from tests.helpers import EPISODIC, GEOMETRIC, IDS, ROOT, SWAP, build, python, roll
 
 STEPS = 120
 KEYWORDS = {
@@ -30,7 +30,7 @@ KEYWORDS = {
     "mixed": {"alpha": 2, "decay": 0.6},
 }
 AROUND = ("mixed", "count_floor", "block_exploration", "targeted", "batched", "warm_start")
-KINDS = [kind for kind in ONLINE if kind != "sb3"]
+KINDS = [kind for kind in ONLINE if kind not in ("sb3", *EPISODIC)]
 
 
 @pytest.fixture

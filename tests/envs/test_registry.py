@@ -16,7 +16,7 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 from seqtask_envs import ENVS
-from tests.helpers import IDS, STACKS, build, python, roll
+from tests.helpers import BANDIT_IDS, IDS, STACKS, build, python, roll
 
 EVERY = [*IDS, *STACKS]
 OURS = [name for name in EVERY if name != "cartpole"]
@@ -64,7 +64,7 @@ def test_a_seed_fixes_the_run_whatever_came_before(name):
     assert roll(env, 60, seed=3) == first != roll(env, 60, seed=4)
 
 
-@pytest.mark.parametrize("name", IDS)
+@pytest.mark.parametrize("name", BANDIT_IDS)
 def test_an_episode_is_truncated_at_its_horizon_and_has_plain_types(name):
     env, infos = gym.make(name), []
     schedule = env.unwrapped.schedule
@@ -101,7 +101,9 @@ def test_rewards_lie_in_the_stated_range(name):
     env.reset(seed=0)
     for step in range(100):
         task = env.unwrapped.task
-        _, reward, _, _, info = env.step(step % task.n_actions)
+        _, reward, terminated, _, info = env.step(step % task.n_actions)
+        if terminated:
+            env.reset()
         low, high = task.reward_range if task.sigma is None else (-np.inf, np.inf)
         assert all(low <= each <= high for each in info.get("arrivals", [reward]))
 

@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 import wrappers
 from seqtask_envs import InputError
 from seqtask_envs.engine.batching import split_info as split
-from tests.helpers import GEOMETRIC, IDS, NEVER, SWAP
+from tests.helpers import BANDIT_IDS, GEOMETRIC, NEVER, SWAP
 from wrappers import vector
 
 COUNT = 5
@@ -48,7 +48,7 @@ def compare(native, sync, mode, steps=70, partial=False):
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
-@pytest.mark.parametrize("name", IDS)
+@pytest.mark.parametrize("name", BANDIT_IDS)
 def test_every_id_across_episode_ends_and_partial_resets(name, mode):
     short = {"task_horizon": 2} if name.startswith("Relu") else {"horizon": 9}
     short |= {"deploy_horizon": 6} if name.startswith(("Two", "Shift", "Log")) else {}

@@ -10,7 +10,7 @@ from agents.catalogue import ONLINE
 from seqtask_envs.engine.delay_line import DelayLine
 from seqtask_envs.engine.streams import replicate_seeds
 from seqtask_lab.experiments.design import ExperimentDesign
-from tests.helpers import GEOMETRIC, NEVER, SWAP, assert_same, both_ways, play
+from tests.helpers import EPISODIC, GEOMETRIC, NEVER, SWAP, assert_same, both_ways, play
 
 ROUNDS = 150
 KEYWORDS = {
@@ -32,7 +32,9 @@ def late(**keywords):
     return {"kind": "delayed_reward", "delay": GEOMETRIC, **keywords}
 
 
-@pytest.mark.parametrize("kind", [kind for kind in ONLINE if kind not in ("sb3", "targeted", "warm_start")])
+@pytest.mark.parametrize(
+    "kind", [kind for kind in ONLINE if kind not in ("sb3", "targeted", "warm_start", *EPISODIC)]
+)
 def test_every_bundled_agent(kind):
     columns = both_ways(
         {"id": "LinearContextualBandit-v0", "horizon": ROUNDS}, {"kind": kind, **KEYWORDS.get(kind, {})}
