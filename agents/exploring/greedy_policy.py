@@ -28,7 +28,7 @@ def has_greedy_policy(agent: object) -> bool:
 
 
 def greedy_policy(agent: object, task: Task, index: int) -> Policy | None:
-    """Return the greedy policy of `agent` under `task`, which has this `index` and finite contexts; None if it has none.
+    """Return the greedy policy of `agent` under `task`, which has this `index` and finite contexts, or else None.
 
     That is an episodic agent's `greedy_plan`, or the deterministic policy of a Stable-Baselines3 model. For any other
     agent it is uniform over the most probable actions.
