@@ -84,7 +84,11 @@ def psrl(tally, episode, random):
 
     def q_value(s, a, later, left):
         n = tally.n(s, a)
-        return (tally.total(s, a) + 0.5) / (n + 1) + math.sqrt(0.25 / (n + 1)) * noise[s, a] + moves[s, a] @ later
+        return (
+            (tally.total(s, a) + 0.5) / (n + 1)
+            + math.sqrt(0.25 / (n + 1)) * noise[s, a]
+            + moves[s, a] @ later
+        )
 
     return induct(q_value)
 
@@ -101,7 +105,9 @@ def ucbvi(tally, episode, random):
 
 def cover(tally):
     return induct(
-        lambda s, a, later, left: tally.n(s, a) ** -0.5 + later[tally.nexts(s, a)].mean() if tally.n(s, a) else left
+        lambda s, a, later, left: (
+            tally.n(s, a) ** -0.5 + later[tally.nexts(s, a)].mean() if tally.n(s, a) else left
+        )
     )
 
 
@@ -140,12 +146,16 @@ AROUND = {
         lambda base: agents.MixedExploration(base, 0.3, per="episode"),
         lambda plan, tally: ([0.7, 0.3], [plan, np.full_like(plan, 1 / ACTIONS)]),
     ),
-    "coverage": (lambda base: agents.CoverageExploration(base, 0.3), lambda plan, tally: ([0.7, 0.3], [plan, cover(tally)])),
+    "coverage": (
+        lambda base: agents.CoverageExploration(base, 0.3),
+        lambda plan, tally: ([0.7, 0.3], [plan, cover(tally)]),
+    ),
 }
 
 
 @pytest.mark.parametrize(
-    ("kind", "naive", "around"), [(agents.UCBVI, ucbvi, "alone"), *((agents.PSRL, psrl, name) for name in AROUND)]
+    ("kind", "naive", "around"),
+    [(agents.UCBVI, ucbvi, "alone"), *((agents.PSRL, psrl, name) for name in AROUND)],
 )
 def test_a_planner_is_its_transcription(kind, naive, around):
     env, (wrap, mix) = small(), AROUND[around]
@@ -168,14 +178,18 @@ def test_a_planner_is_its_transcription(kind, naive, around):
     assert share == pytest.approx(1 - weights[0], abs=4 * math.sqrt(0.21 / followed.total()))
 
 
-@pytest.mark.parametrize(("make", "gamma"), [(small, 1), (lambda: gym.make("CliffWalking-v1", max_episode_steps=9), 0.99)])
+@pytest.mark.parametrize(
+    ("make", "gamma"), [(small, 1), (lambda: gym.make("CliffWalking-v1", max_episode_steps=9), 0.99)]
+)
 def test_q_learning_is_its_transcription(make, gamma):
     env = make()
     agent = agents.QLearning(env, epsilon=0.2, learning_rate=0.3, seed=0)
     q, due = np.zeros((env.observation_space.n, env.action_space.n)), 1
     for number, steps in episodes_of(env, agent, 130):
         for seen, action, reward, following, info in steps:
-            q[seen, action] += 0.3 * (reward + gamma * q[following].max() * (not info["terminated"]) - q[seen, action])
+            q[seen, action] += 0.3 * (
+                reward + gamma * q[following].max() * (not info["terminated"]) - q[seen, action]
+            )
         if number == due:
             policy = 0.8 * np.array([best_of(row) for row in q]) + 0.2 / q.shape[1]
             due += math.ceil(number / 100)
@@ -193,8 +207,16 @@ def test_naive_lag_psrl_is_its_transcription(preset):
         for step in steps:
             tally.add(*step[:4])
         if steps and (count := len(steps[-1][4]["arrivals"])):
-            x, y = sum(features[step[0] % 4, step[1]] for step in steps) / stages**0.5, steps[-1][2] / stages**0.5
-            gram, response, squares, rows = gram + count * np.outer(x, x), response + y * x, squares + y**2 / count, rows + 1
+            x, y = (
+                sum(features[step[0] % 4, step[1]] for step in steps) / stages**0.5,
+                steps[-1][2] / stages**0.5,
+            )
+            gram, response, squares, rows = (
+                gram + count * np.outer(x, x),
+                response + y * x,
+                squares + y**2 / count,
+                rows + 1,
+            )
         if number == due:
             theta = np.linalg.solve(gram, response + np.zeros(len(gram)))
             spread = 1.5 * math.sqrt((max(squares - np.sum(response * theta), 0) + 1) / (rows + 4))
@@ -222,10 +244,14 @@ def test_lag_psrl_fits_the_lag_regression_of_its_episodes(mode):
         if steps:
             total = steps[-1][2]
             count = len(steps[-1][4]["arrivals"]) if mode == "anonymous" else total != 0
-            rows.append((sum(features_of(agent)[step[0] % 4, step[1]] for step in steps) / 2, total / 2, count))
+            rows.append(
+                (sum(features_of(agent)[step[0] % 4, step[1]] for step in steps) / 2, total / 2, count)
+            )
             features, totals, counts = (np.array(column, float) for column in zip(*rows, strict=True))
             if counts.any() and len(rows) - 1 - np.argmax(counts > 0) in (41, 61, 92):  # ⌈8 · 1.5^k⌉
-                assert agent._posterior()[0] == pytest.approx(naive_refit(features, totals, counts, mode == "anonymous"))
+                assert agent._posterior()[0] == pytest.approx(
+                    naive_refit(features, totals, counts, mode == "anonymous")
+                )
                 checked += 1
     assert checked == 3
 
@@ -270,7 +296,9 @@ def test_two_phase_agent_deploys_the_plan_and_fits_once(make):
     assert not np.isnan(agent.log.probabilities).any()
     later = [step for step in trace if step[3]["task"] == 1][-600:]
     episodes = len(later) / 3  # in both envs, the later task's best episodes have 3 steps
-    assert sum(step[2] for step in later) / episodes == pytest.approx(scores.expected_return(agent), abs=4 / episodes**0.5)
+    assert sum(step[2] for step in later) / episodes == pytest.approx(
+        scores.expected_return(agent), abs=4 / episodes**0.5
+    )
 
 
 def test_two_phase_agent_is_scored_before_the_later_task_begins():
@@ -296,7 +324,9 @@ def test_a_new_reward_is_learnt_afresh_on_the_known_transitions():
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: small(horizon=20, tasks=[{"actions": [0, 2]}, {"reward": [0, 1], "actions": [[1], [0, 1], [2], [1, 2]]}]),
+        lambda: small(
+            horizon=20, tasks=[{"actions": [0, 2]}, {"reward": [0, 1], "actions": [[1], [0, 1], [2], [1, 2]]}]
+        ),
         lambda: gym.make("DelayedMDP-v0", mode="aggregated"),
         lambda: gym.make("LinearMDP-v0"),
         lambda: wrappers.DelayedReward(gym.make("FrozenLake-v1", max_episode_steps=9), 2, unit="episode"),
@@ -347,7 +377,8 @@ def test_the_rate_of_exploration_follows_its_schedule():
     ]:
         agent = agents.CoverageExploration(agents.PSRL(env, seed=0), **schedule)
         assert all(
-            agent.plans_for(None).weights[1] == pytest.approx(rate(number)) for number, _ in episodes_of(env, agent, 210)
+            agent.plans_for(None).weights[1] == pytest.approx(rate(number))
+            for number, _ in episodes_of(env, agent, 210)
         )
 
 
@@ -365,7 +396,8 @@ class Stubborn:
 
 
 @pytest.mark.parametrize(
-    "wrap", [lambda *base, **more: agents.MixedExploration(*base, per="episode", **more), agents.CoverageExploration]
+    "wrap",
+    [lambda *base, **more: agents.MixedExploration(*base, per="episode", **more), agents.CoverageExploration],
 )
 def test_any_agent_can_take_turns_with_an_explorer(wrap):
     env, base = gym.make("TwoTaskMDP-v0"), Stubborn()
@@ -400,11 +432,20 @@ class Planned(agents.EpisodicAgent):
     [
         (lambda agent: np.ones((STATES, ACTIONS)), "must sum to 1, not 3"),
         (lambda agent: np.full((STATES, ACTIONS), np.nan), "is nan"),
-        (lambda agent: np.zeros((STAGES, STATES), int), r"\[stage\]\[state\]\[action\] of the shape \(3, 4, 3\)"),
+        (
+            lambda agent: np.zeros((STAGES, STATES), int),
+            r"\[stage\]\[state\]\[action\] of the shape \(3, 4, 3\)",
+        ),
         (lambda agent: None, "it gave None"),
         (lambda agent: np.eye(ACTIONS)[[2] * STATES], "forbids"),
-        (lambda agent: agent.backward_induction(agent.counts.rewards * np.nan, agent.counts.moves), "met NaN"),
-        (lambda agent: agent.backward_induction(agent.counts.rewards.T, agent.counts.moves), "rewards of the shape"),
+        (
+            lambda agent: agent.backward_induction(agent.counts.rewards * np.nan, agent.counts.moves),
+            "met NaN",
+        ),
+        (
+            lambda agent: agent.backward_induction(agent.counts.rewards.T, agent.counts.moves),
+            "rewards of the shape",
+        ),
         (lambda agent: agent.backward_induction(agent.counts.rewards, agent.counts.moves), "of the shape"),
     ],
 )
@@ -421,7 +462,11 @@ def test_bad_steps_change_nothing():
     with pytest.raises(InputError, match="observation must be from 0 to 11"):
         agent.act(12)
     assert agent.act(0) == twin.act(0)
-    for step, message in [((4, np.nan), "finite"), ((99, 0.0), "observation"), ((4, 0.0, False, False, 3), "info")]:
+    for step, message in [
+        ((4, np.nan), "finite"),
+        ((99, 0.0), "observation"),
+        ((4, 0.0, False, False, 3), "info"),
+    ]:
         with pytest.raises(InputError, match=message):
             agent.observe(*step)
     for each in (agent, twin):
@@ -448,11 +493,20 @@ def anonymous_log():
         (lambda: agents.QLearning(small(), learning_rate=0), "above 0"),
         (lambda: agents.CoverageExploration(agents.PSRL(small()), 2), "alpha"),
         (lambda: agents.CoverageExploration(agents.UCB(gym.make("TwoTaskBandit-v0"))), "is a bandit"),
-        (lambda: agents.MixedExploration(agents.UCB(gym.make("TwoTaskBandit-v0")), per="episode"), "whole run"),
+        (
+            lambda: agents.MixedExploration(agents.UCB(gym.make("TwoTaskBandit-v0")), per="episode"),
+            "whole run",
+        ),
         (lambda: agents.MixedExploration(agents.PSRL(small()), per="episodes"), "did you mean 'episode'"),
         (lambda: agents.PlanningLearner(env := anonymous_log()).fit(env.log), "late and anonymous"),
-        (lambda: agents.TwoPhaseAgent(agents.PSRL(env := anonymous_log()), agents.PlanningLearner(env)), "anonymous"),
-        (lambda: agents.TwoPhaseAgent(agents.PSRL(small()), agents.SampleMeanLearner(small())), "PlanningLearner"),
+        (
+            lambda: agents.TwoPhaseAgent(agents.PSRL(env := anonymous_log()), agents.PlanningLearner(env)),
+            "anonymous",
+        ),
+        (
+            lambda: agents.TwoPhaseAgent(agents.PSRL(small()), agents.SampleMeanLearner(small())),
+            "PlanningLearner",
+        ),
     ],
 )
 def test_bad_input(call, message):

@@ -66,7 +66,10 @@ SIZES = st.sampled_from([(1, 2, 3), (2, 2, 1), (2, 2, 3), (2, 3, 2), (3, 2, 2)])
 
 
 def sparse_rows(random, *shape):
-    rows = random.random(shape) * (random.random(shape) < 0.7) + np.eye(shape[-1])[random.integers(shape[-1])] / 10
+    rows = (
+        random.random(shape) * (random.random(shape) < 0.7)
+        + np.eye(shape[-1])[random.integers(shape[-1])] / 10
+    )
     return rows / rows.sum(axis=-1, keepdims=True)
 
 
@@ -79,7 +82,13 @@ def test_our_scoring_is_brute_force_over_all_policies(seed, sizes):
     allowed = [sorted({*random.integers(actions, size=3).tolist()}) for _ in range(states)]
     tasks = [{}, {"reward": weights, "actions": allowed}]
     env = gym.make(
-        "TwoTaskMDP-v0", transitions=moves, means=means, start=start, stages=stages, tasks=tasks, noise="gaussian"
+        "TwoTaskMDP-v0",
+        transitions=moves,
+        means=means,
+        start=start,
+        stages=stages,
+        tasks=tasks,
+        noise="gaussian",
     )
     model = [
         [[(moves[s, a, n], n, means[s, a] @ weights, False) for n in range(states)] for a in range(actions)]
@@ -112,17 +121,25 @@ def test_a_published_models_scoring_is_brute_force_too(seed, sizes):
     scores = ExactScores(Published(model, start), horizon=stages)
     start = dict(enumerate(start))
     policy = sparse_rows(random, stages, states, actions)
-    assert scores.optimal_return == pytest.approx(best_over_policies(model, start, stages, [range(actions)] * states))
+    assert scores.optimal_return == pytest.approx(
+        best_over_policies(model, start, stages, [range(actions)] * states)
+    )
     assert scores.expected_return(policy) == pytest.approx(value_over_paths(model, start, policy))
 
 
 def test_linear_mdp_has_the_same_scoring():
     env = gym.make("LinearMDP-v0", stages=3)
     problem = env.unwrapped.schedule.problem
-    tables = {"transitions": problem.transitions[:2], "means": problem.means[:2, :, 0], "start": problem.weights}
+    tables = {
+        "transitions": problem.transitions[:2],
+        "means": problem.means[:2, :, 0],
+        "start": problem.weights,
+    }
     twin = gym.make("DelayedMDP-v0", **tables, stages=3)
     policy = [[0.3, 0.7], [0.9, 0.1]]
-    assert ExactScores(env).regret(policy) == env.unwrapped.regret(policy) == twin.unwrapped.regret(policy) > 0
+    assert (
+        ExactScores(env).regret(policy) == env.unwrapped.regret(policy) == twin.unwrapped.regret(policy) > 0
+    )
 
 
 def test_every_form_of_policy_has_one_score():
@@ -146,7 +163,8 @@ def test_every_form_of_policy_has_one_score():
 
 
 @pytest.mark.parametrize(
-    ("name", "limit", "best"), [("FrozenLake-v1", 100, 0.744190), ("CliffWalking-v1", 20, -13), (TAXI, 20, 7.93)]
+    ("name", "limit", "best"),
+    [("FrozenLake-v1", 100, 0.744190), ("CliffWalking-v1", 20, -13), (TAXI, 20, 7.93)],
 )
 def test_gymnasiums_envs_earn_what_is_computed(name, limit, best):
     env = gym.make(name, max_episode_steps=limit)
@@ -168,7 +186,11 @@ def test_a_model_of_stable_baselines3_is_scored_by_its_predictions():
     env = Monitor(gym.make("FrozenLake-v1"))
     model = DQN("MlpPolicy", env, seed=0, buffer_size=10)
     table = np.eye(4)[model.predict(np.arange(16), deterministic=True)[0]]
-    assert ExactScores(env).regret(model) == ExactScores(env).regret(table) != ExactScores(env).regret([0.25] * 4)
+    assert (
+        ExactScores(env).regret(model)
+        == ExactScores(env).regret(table)
+        != ExactScores(env).regret([0.25] * 4)
+    )
 
 
 def second_goal(observation, action, next_observation, reward):

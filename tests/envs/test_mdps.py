@@ -57,7 +57,11 @@ def test_an_episode_shows_its_stage_and_terminates():
     env = gym.make("TwoTaskMDP-v0", **TWO_ROOMS)
     assert env.reset(seed=0) == (0, {"next_task": 0})
     steps = episode(env, 1, 0, 1)
-    assert [step[:4] for step in steps] == [(3, 1.0, False, False), (4, 0.0, False, False), (5, 1.0, True, False)]
+    assert [step[:4] for step in steps] == [
+        (3, 1.0, False, False),
+        (4, 0.0, False, False),
+        (5, 1.0, True, False),
+    ]
     assert [step[4]["context"] for step in steps] == [0, 3, 4]
     assert [step[4]["outcome"].tolist() for step in steps] == [[1, 0], [0, 1], [1, 0]]
     with pytest.raises(gym.error.ResetNeeded):
@@ -76,7 +80,9 @@ def test_the_task_changes_after_the_horizon_and_stays():
 @pytest.mark.parametrize("clock", ["episode", "total"])
 def test_task_switch_counts_episodes(clock):
     tasks = [*SWAP, {"reward": lambda outcome: 5 * outcome[0], "actions": [[0, 1], [0]]}]
-    env = wrappers.TaskSwitch(gym.make("TwoTaskMDP-v0", **TWO_ROOMS, horizon=2), tasks, at=[1, 7], clock=clock)
+    env = wrappers.TaskSwitch(
+        gym.make("TwoTaskMDP-v0", **TWO_ROOMS, horizon=2), tasks, at=[1, 7], clock=clock
+    )
     assert returns(env, [(1, 1, 1)] * 9) == [1, *[2] * 6, 10, 10]
     assert ExactScores(env).optimal_return == 15
 
@@ -90,7 +96,10 @@ def test_steps_follow_the_tables():
     log = env.log
 
     def follows(draws, chances):
-        return (np.abs(draws.mean(axis=0) - chances) <= 4 * np.sqrt(np.subtract(1, chances) * chances / len(draws))).all()
+        return (
+            np.abs(draws.mean(axis=0) - chances)
+            <= 4 * np.sqrt(np.subtract(1, chances) * chances / len(draws))
+        ).all()
 
     assert follows(np.eye(3)[log.contexts[::2]], start)
     for state, action in np.ndindex(3, 2):
@@ -140,7 +149,9 @@ def test_the_delay_wrappers_go_around_both():
     assert (returns(lossy, [(1, 1, 1)] * 3), lossy.unwrapped.lost) == ([0, 0, 0], 3)
 
 
-@pytest.mark.parametrize(("name", "missed"), list(zip(MDP_IDS, ["never begins", "never arrive"], strict=True)))
+@pytest.mark.parametrize(
+    ("name", "missed"), list(zip(MDP_IDS, ["never begins", "never arrive"], strict=True))
+)
 def test_seeding_every_reset_is_pointed_out(name, missed):
     env = gym.make(name)
 
@@ -173,7 +184,9 @@ def test_stable_baselines3_learns_with_no_glue(name, algorithm):
     env = gym.make(name, **tables)
     settings = {"n_steps": 96, "batch_size": 96} if algorithm is PPO else {"target_update_interval": 30}
     model = algorithm("MlpPolicy", env, learning_rate=0.003, seed=0, **settings).learn(480)
-    assert env.unwrapped.regret(model) == ExactScores(env).regret(model) == 0 < env.unwrapped.regret([0.5, 0.5])
+    assert (
+        env.unwrapped.regret(model) == ExactScores(env).regret(model) == 0 < env.unwrapped.regret([0.5, 0.5])
+    )
 
 
 def test_an_undelayed_log_exports_to_minari(tmp_path, monkeypatch):
@@ -181,7 +194,9 @@ def test_an_undelayed_log_exports_to_minari(tmp_path, monkeypatch):
     env = wrappers.RecordLog(gym.make("TwoTaskMDP-v0", **TWO_ROOMS))
     play(env, agents.FixedPolicy(env, 1), 6)
     seqtask_lab.export_minari(env.log, "rooms-v0", env, SWAP[1])
-    episodes = [(each.observations.tolist(), each.rewards.tolist()) for each in minari.load_dataset("rooms-v0")]
+    episodes = [
+        (each.observations.tolist(), each.rewards.tolist()) for each in minari.load_dataset("rooms-v0")
+    ]
     assert episodes == [([0, 3, 5, 5], [0, 1, 1])] * 2
 
 
@@ -191,7 +206,10 @@ BIG = np.broadcast_to(1 / 3000, (3000, 2, 3000))
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"transitions": [[[1, 0], [0, 1]], [[1, 0], [0.5, 0.4]]]}, r"sum to 1, not 0.9 as transitions\[1\]\[1\]"),
+        (
+            {"transitions": [[[1, 0], [0, 1]], [[1, 0], [0.5, 0.4]]]},
+            r"sum to 1, not 0.9 as transitions\[1\]\[1\]",
+        ),
         ({"transitions": [[[1, 0], [np.nan, 1]]] * 2}, r"transitions\[0\]\[1\]\[0\] is nan"),
         ({"transitions": [[[2, -1], [0, 1]]] * 2}, "cannot be negative"),
         ({"transitions": [[[1, 0, 0], [0, 1, 0]]] * 2}, "2 states and 3 next states"),

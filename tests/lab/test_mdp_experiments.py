@@ -43,7 +43,14 @@ def first_outcomes(log):
     [
         *((agent, {"env": GRID}) for agent in AGENTS),
         (AGENTS[4], {"env": GRID, "metrics": ["pulls", first_outcomes]}),
-        (AGENTS[4], {"env": GRID, "wrappers": [{"kind": "task_switch", "tasks": SWAP * 2, "at": 70}], "checkpoints": [70, 215]}),
+        (
+            AGENTS[4],
+            {
+                "env": GRID,
+                "wrappers": [{"kind": "task_switch", "tasks": SWAP * 2, "at": 70}],
+                "checkpoints": [70, 215],
+            },
+        ),
         (AGENTS[0], {"env": {"id": "DelayedMDP-v0", "horizon": 230}}),
         (AGENTS[2], {"env": {"id": "DelayedMDP-v0", "horizon": 230, "mode": "aggregated"}}),
         (
@@ -72,7 +79,9 @@ def test_a_replicate_is_the_users_own_loop(kind):
     trace = play(env, agent, 9 * 230, seed)
     assert row(result, "cumulative_reward", 230)["mean"] == pytest.approx(sum(step[2] for step in trace))
     assert row(result, "simple_regret", 230)["mean"] == pytest.approx(env.unwrapped.simple_regret(agent))
-    assert row(result, "later_return", 230)["mean"] == pytest.approx(ExactScores(env, 1).expected_return(agent))
+    assert row(result, "later_return", 230)["mean"] == pytest.approx(
+        ExactScores(env, 1).expected_return(agent)
+    )
 
 
 def test_checkpoints_and_long_plans_change_nothing():
@@ -82,7 +91,11 @@ def test_checkpoints_and_long_plans_change_nothing():
 
     def last(checkpoints):
         job = job_of(env=GRID | {"horizon": 11_000}, agents=[{"kind": Patient}], checkpoints=checkpoints)
-        return [value for value, column in zip(job.run(0, 1).values[0], job.board.columns, strict=True) if column[1] == 11_000]
+        return [
+            value
+            for value, column in zip(job.run(0, 1).values[0], job.board.columns, strict=True)
+            if column[1] == 11_000
+        ]
 
     assert last([11_000]) == pytest.approx(last([1, 777, 5001, 11_000]))
 
@@ -98,7 +111,12 @@ def test_an_agent_sees_no_reward_before_it_arrives():
     run = PlannedRun(env, Spy(env, 0), 0, None, 50, lambda done: None, seqtask_lab.simulation.run.Keeps())
     run.advance(50)
     episodes = agents.Episodes.join(seen)
-    assert (len(episodes.totals), episodes.rewards.any(), episodes.totals.any(), episodes.arrivals.any()) == (50, 0, 0, 0)
+    assert (len(episodes.totals), episodes.rewards.any(), episodes.totals.any(), episodes.arrivals.any()) == (
+        50,
+        0,
+        0,
+        0,
+    )
 
 
 def test_regret_is_that_of_the_mixture():
@@ -106,9 +124,15 @@ def test_regret_is_that_of_the_mixture():
     best = ExactScores(env).optimal_policy
     base = {"kind": "fixed", "policy": best}
     result = seqtask_lab.run(
-        {"env": env, "agents": [{"kind": "mixed", "per": "episode", "alpha": 0.2, "base": base}], "replicates": 2}
+        {
+            "env": env,
+            "agents": [{"kind": "mixed", "per": "episode", "alpha": 0.2, "base": base}],
+            "replicates": 2,
+        }
     ).summary
-    assert row(result, "cumulative_regret", 1000)["mean"] == pytest.approx(200 * env.unwrapped.regret([0.5, 0.5]))
+    assert row(result, "cumulative_regret", 1000)["mean"] == pytest.approx(
+        200 * env.unwrapped.regret([0.5, 0.5])
+    )
     assert row(result, "evaluation_return", 1000)["mean"] == pytest.approx(0.6)
 
 
@@ -126,7 +150,9 @@ class Coin:
 def test_any_agents_regret_has_the_right_mean():
     env = {"id": "TwoTaskMDP-v0", "depth": 2, "horizon": 40}
     stack = [{"kind": gym.wrappers.FlattenObservation}]
-    result = seqtask_lab.run({"env": env, "wrappers": stack, "agents": [{"kind": Coin}], "replicates": 30}).summary
+    result = seqtask_lab.run(
+        {"env": env, "wrappers": stack, "agents": [{"kind": Coin}], "replicates": 30}
+    ).summary
     agrees(row(result, "cumulative_regret", 40), gym.make(**env).unwrapped.cumulative_regret([0.5, 0.5]), 0)
     assert set(result["metric"]) == {"cumulative_regret", "cumulative_reward", "simple_regret", "objective"}
 
@@ -137,7 +163,9 @@ def test_another_librarys_mdp_is_scored_exactly():
     result = seqtask_lab.run({"env": lake, "agents": kinds, "checkpoints": [1, 60], "replicates": 8}).summary
     assert row(result, "evaluation_return", 60, agent="uniform")["mean"] == 0.25
     assert row(result, "evaluation_return", 60, agent="q_learning")["mean"] == 1
-    regret, reward = (row(result, name, 60, agent="Coin")["mean"] for name in ("cumulative_regret", "cumulative_reward"))
+    regret, reward = (
+        row(result, name, 60, agent="Coin")["mean"] for name in ("cumulative_regret", "cumulative_reward")
+    )
     assert regret + reward == 60
 
 
@@ -184,13 +212,19 @@ def test_frozen_lake_with_a_second_goal_from_a_file_resumed_and_on_dask(tmp_path
             seqtask_lab.run(tmp_path / "lake.toml", out=tmp_path / "out")
     options = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(n_workers=1, **options) as hub, distributed.Client(hub) as client:
-        assert seqtask_lab.run(tmp_path / "lake.toml", out=tmp_path / "out", client=client).summary.equals(whole)
+        assert seqtask_lab.run(tmp_path / "lake.toml", out=tmp_path / "out", client=client).summary.equals(
+            whole
+        )
 
 
 def test_the_learner_is_told_the_action_that_was_played():
     tasks = [{"actions": [2]}, {}]
-    env = wrappers.TaskSwitch(gym.make("FrozenLake-v1", desc=["SG"], is_slippery=False, max_episode_steps=1), tasks)
-    result = seqtask_lab.run({"env": env, "agents": [{"kind": Coin}], "checkpoints": [40], "replicates": 2}).summary
+    env = wrappers.TaskSwitch(
+        gym.make("FrozenLake-v1", desc=["SG"], is_slippery=False, max_episode_steps=1), tasks
+    )
+    result = seqtask_lab.run(
+        {"env": env, "agents": [{"kind": Coin}], "checkpoints": [40], "replicates": 2}
+    ).summary
     assert row(result, "later_return", 40)["mean"] == 1
 
 
@@ -199,12 +233,27 @@ def test_the_learner_is_told_the_action_that_was_played():
     [
         ({"env": GRID, "agents": [{"kind": "psrl", "offline": "sample_mean"}]}, "PlanningLearner"),
         (
-            {"env": GRID, "wrappers": [{"kind": "delayed_reward", "delay": GEOMETRIC}], "agents": [{"kind": "psrl", "offline": "planning"}]},
+            {
+                "env": GRID,
+                "wrappers": [{"kind": "delayed_reward", "delay": GEOMETRIC}],
+                "agents": [{"kind": "psrl", "offline": "planning"}],
+            },
             "late and anonymous",
         ),
-        ({"env": GRID, "wrappers": [{"kind": gym.wrappers.TimeLimit, "max_episode_steps": 3}], "agents": AGENTS[:1]}, "ended the episode"),
         (
-            {"env": {"id": "TwoTaskOnline-v0"}, "wrappers": [{"kind": "delayed_reward", "delay": 1, "unit": "episode"}], "agents": [{"kind": "ucb"}]},
+            {
+                "env": GRID,
+                "wrappers": [{"kind": gym.wrappers.TimeLimit, "max_episode_steps": 3}],
+                "agents": AGENTS[:1],
+            },
+            "ended the episode",
+        ),
+        (
+            {
+                "env": {"id": "TwoTaskOnline-v0"},
+                "wrappers": [{"kind": "delayed_reward", "delay": 1, "unit": "episode"}],
+                "agents": [{"kind": "ucb"}],
+            },
             "no reward would arrive",
         ),
     ],
