@@ -6,6 +6,7 @@ import numpy as np
 
 from seqtask_envs.engine.streams import STRIDE, Purpose, advance, normals, open_streams, uniform
 from seqtask_envs.jit import kernel
+from seqtask_envs.model.mdp import played_actions
 from seqtask_envs.model.problem import Problem
 from seqtask_envs.model.task import Task
 from seqtask_envs.support.arrays import Floats, Ints, Words, aligned
@@ -59,7 +60,7 @@ def make_world(problem: Problem, task: Task) -> World:
     thresholds[thresholds >= thresholds[:, -1:]] = 1.0  # rounding must not reach a state of probability 0
     parts = min(4 << len(problem.weights).bit_length(), _MOST_GUIDES)  # a power of 2, so their ends are exact
     values = problem.means.reshape(-1, outcomes) if problem.rows is None else problem.rows
-    played = np.where(task.allowed, np.arange(actions), task.allowed.argmax(axis=1)[:, None])
+    played = played_actions(task.allowed)
     groups = task.groups.copy() if problem.population is None else np.zeros(contexts, np.int64)
     return World(
         noise=_NOISES[problem.noise],

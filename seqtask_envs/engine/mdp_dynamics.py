@@ -6,7 +6,7 @@ import numpy as np
 
 from seqtask_envs.engine.streams import STRIDE, Purpose, normal, open_streams, uniform
 from seqtask_envs.jit import kernel
-from seqtask_envs.model.mdp import successors_of
+from seqtask_envs.model.mdp import played_actions, successors_of
 from seqtask_envs.model.problem import Problem
 from seqtask_envs.model.task import Task
 from seqtask_envs.support.arrays import Floats, Ints, Words
@@ -41,7 +41,6 @@ def make_mdp_world(problem: Problem, task: Task) -> MDPWorld:
     """Return the `MDPWorld` of `problem` under `task`. Its arrays are copies, so no later edit can reach a kernel."""
     assert problem.transitions is not None
     states = len(problem.weights)
-    allowed = task.allowed[:states]
     return MDPWorld(
         problem.weights.copy(),
         *successors_of(problem.transitions),
@@ -49,7 +48,7 @@ def make_mdp_world(problem: Problem, task: Task) -> MDPWorld:
         is_gaussian=problem.noise == "gaussian",
         sigma=float(problem.sigma),
         reward_weights=np.zeros(problem.n_outcomes) if task.weights is None else task.weights.copy(),
-        played=np.where(allowed, np.arange(task.n_actions), allowed.argmax(axis=1)[:, None]),
+        played=played_actions(task.allowed[:states]),
     )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtask_envs.support import checks
-from seqtask_envs.support.arrays import Floats, Ints
+from seqtask_envs.support.arrays import Bools, Floats, Ints
 
 MAX_STAGES = 10_000
 _MOST_WORK = 2_000_000_000  # multiplications in one backward induction
@@ -54,6 +54,11 @@ def check_size(stages: int, states: int, actions: int) -> None:
     checks.size("a table of states × actions × states", states * actions * states)
     checks.size("a table of stages × states × actions", stages * states * actions)
     checks.size("planning over stages × states × actions × states", stages * states**2 * actions, _MOST_WORK)
+
+
+def played_actions(allowed: Bools) -> Ints:
+    """Return the action that an env plays for each `[state][action]`: itself if `allowed`, or the first that is."""
+    return np.where(allowed, np.arange(allowed.shape[1]), allowed.argmax(axis=1)[:, None])
 
 
 def successors_of(transitions: Floats) -> tuple[Ints, Floats]:

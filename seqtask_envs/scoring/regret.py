@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtask_envs.jit import Linked, kernel
-from seqtask_envs.model.mdp import FiniteMDP, successors_of
+from seqtask_envs.model.mdp import FiniteMDP, played_actions, successors_of
 from seqtask_envs.model.policy_class import GroupedProblem
 from seqtask_envs.model.problem import Problem, action_values
 from seqtask_envs.model.task import Task
@@ -161,8 +161,7 @@ class Scorer:
 
     def _set_gaps(self, values: Floats, allowed: Bools, attained: float | None = None) -> None:
         """Set `gaps` and `bounds` from the actions' `values`. `attained` is a lower bound, if the best is not known."""
-        fallback = np.take_along_axis(values, allowed.argmax(axis=1)[:, None], axis=1)
-        values = np.where(allowed, values, fallback)
+        values = np.take_along_axis(values, played_actions(allowed), axis=1)
         best = np.where(self.optimal > 0, values, -np.inf).max(axis=1, keepdims=True)
         self.gaps: Floats = np.where(self.optimal > 0, 0.0, best - values)
         most = float(self.weights @ best[: self.weights.size, 0])
@@ -224,13 +223,15 @@ class MDPScorer(Scorer):
         states = len(mdp.start)
         allowed = task.allowed[task.groups[:states]]
         values = action_values(np.tile(mdp.rewards, (mdp.stages, 1)), mdp.transitions, allowed)
+        played = np.arange(states)[:, None], played_actions(allowed)
+        successors, chances = successors_of(mdp.transitions)
+        self._moves = successors[played], chances[played]
         allowed = np.tile(allowed, (mdp.stages, 1))
         self.task = task
         self.groups = np.arange(len(values))
         self.weights = mdp.start
         self.features = np.zeros((len(values), 0))
         self.optimal = greedy(values, allowed)
-        self._moves = successors_of(mdp.transitions)
         self._set_gaps(values, allowed)
 
     def table(self, policy: Policy, index: int | None = None) -> Floats:

@@ -287,18 +287,15 @@ def test_two_phase_agent_deploys_the_plan_and_fits_once(make):
             self.fits += 1
             return super().learn(data, task)
 
-    env = make()
+    env = wrappers.RecordLog(make())
     agent = agents.TwoPhaseAgent(agents.CoverageExploration(agents.PSRL(env, seed=0), 0.5), Counted(env))
-    trace = play(env, agent, 3300)
+    play(env, agent, 3300)
     scores = ExactScores(env, "deploy")
     assert agent.offline.fits == 1
     assert scores.regret(agent) < 0.1 * scores.regret(np.full(env.action_space.n, 1 / env.action_space.n))
     assert not np.isnan(agent.log.probabilities).any()
-    later = [step for step in trace if step[3]["task"] == 1][-600:]
-    episodes = len(later) / 3  # in both envs, the later task's best episodes have 3 steps
-    assert sum(step[2] for step in later) / episodes == pytest.approx(
-        scores.expected_return(agent), abs=4 / episodes**0.5
-    )
+    returns = np.bincount(env.log.episodes, env.log.rewards)[-101:-1]
+    assert returns.mean() == pytest.approx(scores.expected_return(agent), abs=4 * returns.std() / 10 + 1e-9)
 
 
 def test_two_phase_agent_is_scored_before_the_later_task_begins():
