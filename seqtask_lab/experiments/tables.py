@@ -170,13 +170,26 @@ class LineNamer:
             for path in summary
             if path.startswith(("agents.*.", f"agents.{place}.", f"agents.{agent}."))
         }
+        # Paths that are swept together have equal codes, and `label_columns` keeps only the first of them.
+        self._codes = {
+            path: tuple(pd.factorize(summary[path])[0]) for path in summary if path.startswith("agents.")
+        }
+
+    def _own_path(self, agent: object, label: str) -> str:
+        """Return a path of the `agent`'s own that is swept together with `label`, or else `label`."""
+        together = (path for path, codes in self._codes.items() if codes == self._codes[label])
+        return (
+            label
+            if self._in_full
+            else next((path for path in together if (agent, path) in self._owners), label)
+        )
 
     def __call__(self, rows: pd.DataFrame, settings: list[str], lines: list[str], x: str) -> pd.Series:
         """Name each of `rows`. `settings` and `lines` come from `split_labels`, and `x` is the x axis's column."""
         found = pd.Series("", rows.index, dtype=object)
         for agent, own in rows.groupby("agent", sort=False):
-            shown = list(lines)
-            for label in [label for label in lines if (agent, label) not in self._owners]:
+            shown = [self._own_path(agent, label) for label in lines]
+            for label in [label for label in shown if (agent, label) not in self._owners]:
                 others = [name for name in shown if name != label]
                 alike = own.groupby([*settings, *others, "metric", x], dropna=False)
                 if (alike[["mean", "se"]].nunique() <= 1).all(axis=None):

@@ -166,3 +166,13 @@ def test_a_line_keeps_its_look_and_given_titles_may_hold_maths(swept):
 
 def test_a_result_says_which_metric_it_shows(fixed):
     assert repr(fixed).startswith("Cumulative regret at the last checkpoint")
+
+
+def test_agents_that_are_swept_together_are_named_by_their_own_values():
+    agents = [{"kind": "mixed"}, {"kind": "count_floor"}]
+    sweep = {"agents.0.alpha, agents.1.floor": [[0.1, 3], [0.2, 7]]}
+    result = seqtask_lab.run(
+        {"env": {"id": "TwoTaskOnline-v0"}, "agents": agents, "sweep": sweep, "replicates": 2}
+    )
+    table = result.table("cumulative_regret", format="markdown")
+    assert all(name in table for name in ("mixed, alpha = 0.2", "floor, floor = 3", "floor, floor = 7"))

@@ -74,6 +74,13 @@ def draw():
     save_figure(plan.figure(), IMAGES / "plan.png")
 
 
+def draw_the_mdp_tutorial():
+    """Runs the page's own code as far as its figure."""
+    page = (ROOT / "docs" / "tutorials" / "mdps.md").read_text("utf-8").partition("![")[0]
+    code = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    exec(code.replace('"trade-off.png"', repr(str(IMAGES / "mdp-tutorial.png"))), {"__name__": "page"})
+
+
 def main(words):
     def rewritten(match):
         if words and not words & set(match[1].split()):
@@ -83,6 +90,7 @@ def main(words):
     PAGE.write_text(BLOCK.sub(rewritten, PAGE.read_text("utf-8")), "utf-8")
     if not words or "figures" in words:
         draw()
+        draw_the_mdp_tutorial()
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """Runs the code blocks of a page, in order and in one folder.
 
-A toml block is saved under the name in its first line, and a text block must appear in the output of the block
-before it.
+A toml block is saved under the name in its first line, and so is a Python block that starts with one. A text block must
+appear in the output of the block before it.
 """
 
 import io
 import os
+import re
 import shlex
 import signal
 import socket
@@ -36,6 +37,8 @@ class Reader:
             self.port = free.getsockname()[1]
 
     def python(self, code):
+        if re.match(r"# \w+\.py\n", code):
+            return self.toml(code)
         with redirect_stdout(io.StringIO()) as printed:
             exec(compile(code, "<page>", "exec"), vars(self.module))
         self.output = printed.getvalue()

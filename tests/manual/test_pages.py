@@ -19,7 +19,7 @@ PAGES = {
     for path in (*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md")))
 }
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-LONG = ("README", "live", "long-runs", "your-data", "trials", "researchers")
+LONG = ("README", "live", "long-runs", "your-data", "trials", "researchers", "mdps")
 
 
 @pytest.mark.parametrize(
