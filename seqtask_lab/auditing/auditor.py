@@ -1,15 +1,17 @@
 """`audit`, which says whether regret can stay bounded under unknown delays, and its result `Audit`."""
 
+import contextlib
 import math
 from dataclasses import dataclass, field, replace
 
 import gymnasium as gym
 import numpy as np
 
-from agents import LagThompson
+from agents import LagPSRL, LagThompson
 from seqtask_envs import theory
 from seqtask_envs.delays import ByReward, Delay
 from seqtask_envs.delays.delay_model import DelayModel
+from seqtask_envs.engine.mdp_env import MDPEnv
 from seqtask_envs.model.model_class import ModelClass
 from seqtask_envs.model.problem import Problem
 from seqtask_envs.support.checks import InputError
@@ -35,6 +37,10 @@ _SMALL_TOLERANCE = 0.05
 _LAG_THOMPSON = (
     "LagThompson needs no model class, and learns from the timing of arrivals. It assumes one delay distribution "
     "for all actions, contexts and rewards, and no bound on its regret is proved."
+)
+_LAG_PSRL = (
+    "LagPSRL needs no model class, and learns from the timing of arrivals. It assumes one delay distribution for all "
+    "episodes, and no bound on its regret is proved."
 )
 _DEEP_RL = 'Without a model class, a general agent such as PPO (kind = "sb3") runs here, with no bound on its regret.'
 
@@ -174,9 +180,11 @@ def _audit_env(env: Env) -> Audit:
     constant = graves_lai_constant(schedule)
     fallback = _advice_without_a_class(env)
     if task.models is None:
-        is_linear = task.features is not None or task.n_features > 0
+        is_linear = task.features is not None or task.n_features > 0 or task.mdp is not None
         return (
-            _verdict_without_a_finite_class(fallback, task.features is not None)
+            _verdict_without_a_finite_class(
+                fallback, task.features is not None and not isinstance(holder, MDPEnv)
+            )
             if is_linear
             else _verdict_on_unrelated_actions(constant, fallback)
         )
@@ -219,12 +227,11 @@ def _audit_env(env: Env) -> Audit:
 
 def _advice_without_a_class(env: Env) -> str:
     """Return advice that names an agent which needs no model class and can run on `env`."""
-    try:
-        with collect_warnings():
-            LagThompson(env)
-    except InputError:
-        return _DEEP_RL
-    return _LAG_THOMPSON
+    for make, advice in ((LagThompson, _LAG_THOMPSON), (LagPSRL, _LAG_PSRL)):
+        with contextlib.suppress(InputError), collect_warnings():
+            make(env)
+            return advice
+    return _DEEP_RL
 
 
 def _verdict_on_unrelated_actions(constant: float | None, fallback: str) -> Audit:
@@ -247,7 +254,7 @@ def _verdict_on_unrelated_actions(constant: float | None, fallback: str) -> Audi
 
 
 def _verdict_without_a_finite_class(fallback: str, takes_thetas: bool) -> Audit:
-    """Return the audit of a problem with features and no finite class. `takes_thetas` says if it could have one."""
+    """Return the audit of an MDP, or a problem with features, that has no finite class; `takes_thetas` if it could."""
     listing = ["If you can list the values that θ may have, give them as the env's thetas, and audit that."]
     return Audit(
         verdict="no: there is no finite model class for ST2C to test, and another θ always lies arbitrarily near.",

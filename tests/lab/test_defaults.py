@@ -223,11 +223,12 @@ def test_a_worker_with_other_versions_is_refused(name, monkeypatch):
 
 MDP = {"id": "LinearMDP-v0", "horizon": 5}
 ONE_STATE = {"features": [[[1, 0], [0, 1]]], "next_state_laws": [[1], [1]], "truth": [0.3, 0.6]}
+EPISODIC_MDPS = [{"id": name, "horizon": 5} for name in ("TwoTaskMDP-v0", "DelayedMDP-v0")]
 WIDE = {"id": "DelayedBandit-v0", "means": np.linspace(0, 1, 300), "horizon": 5}
 
 
 @pytest.mark.parametrize(
-    "env", [MDP, MDP | {"preset": "twin"}, MDP | ONE_STATE, MDP | {"truth": [0.5, 0.5]}, WIDE]
+    "env", [MDP, MDP | {"preset": "twin"}, MDP | ONE_STATE, MDP | {"truth": [0.5, 0.5]}, WIDE, *EPISODIC_MDPS]
 )
 def test_an_audit_recommends_only_agents_that_run(env):
     found = seqtask_lab.audit({"env": env})
@@ -238,6 +239,7 @@ def test_an_audit_recommends_only_agents_that_run(env):
     ).summary
     assert set(summary["agent"]) == set(kinds)
     assert "LagThompson" not in " ".join([*found.advice, *found.warnings])
+    assert env not in EPISODIC_MDPS or kinds == ["lag_psrl"]
 
 
 def test_a_gaussian_mdp_that_is_too_deep_says_what_would_run():
