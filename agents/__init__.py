@@ -27,6 +27,7 @@ from agents.exploring.warm_start import WarmStart
 from agents.live.agent import LiveAgent
 from agents.offline.block import BlockLearner
 from agents.offline.doubly_robust import DoublyRobustLearner
+from agents.offline.fitted_q import FittedQLearner
 from agents.offline.ipw import IPWLearner
 from agents.offline.lag import LagLearner
 from agents.offline.learner import Fit, OfflineLearner
@@ -82,6 +83,7 @@ __all__ = [
     "EpsilonGreedy",
     "ExploreThenCommit",
     "Fit",
+    "FittedQLearner",
     "FixedPolicy",
     "IPWLearner",
     "InverseGap",

@@ -68,4 +68,5 @@ OFFLINE: dict[str, Maker] = {
     "tree": agents.TreeLearner,
     "regression": agents.RegressionLearner,
     "planning": agents.PlanningLearner,
+    "fitted_q": agents.FittedQLearner,
 }

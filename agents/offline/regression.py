@@ -29,20 +29,13 @@ class RegressionLearner(FeatureLearner):
         self, env: Source, model: Regressor | Mapping[str, object] | None = None, seed: int | None = None
     ) -> None:
         super().__init__(env, seed)
-        self.model = _regressor(model)
+        self.model = regressor_of(model)
 
     def learn(self, data: Dataset, task: Task) -> Fit:
         """Fit a copy of the model on each action's rows of `data`, and return the greedy policy for `task`."""
         if not task.columns:
             return RidgeLearner(task).learn(data, task)
-        model = copy.deepcopy(self.model)
-        if self.seed is not None and hasattr(model, "get_params") and hasattr(model, "set_params"):
-            unseeded = [
-                key
-                for key, value in model.get_params().items()
-                if key.endswith("random_state") and value is None
-            ]
-            model.set_params(**dict.fromkeys(unseeded, self.seed % 2**32))
+        model = seeded_copy(self.model, self.seed)
         features = data.checked_features(task)
         fitted = fit_regressors(
             model, features, list(task.columns), data.actions, data.rewards, task.n_actions
@@ -50,7 +43,18 @@ class RegressionLearner(FeatureLearner):
         return Fit(GreedyPolicy(fitted, task.allowed[0]), warnings=warnings_of_unplayed_actions(data, task))
 
 
-def _regressor(model: object) -> Regressor:
+def seeded_copy(model: Regressor, seed: int | None) -> Regressor:
+    """Return a copy of `model` in which each `random_state` that is None comes from `seed`, if there is one."""
+    model = copy.deepcopy(model)
+    if seed is not None and hasattr(model, "get_params") and hasattr(model, "set_params"):
+        unseeded = [
+            key for key, value in model.get_params().items() if key.endswith("random_state") and value is None
+        ]
+        model.set_params(**dict.fromkeys(unseeded, seed % 2**32))
+    return model
+
+
+def regressor_of(model: object) -> Regressor:
     """Return the regressor that the argument `model` stands for: None, a dict or a regressor."""
     if model is None:
         with needing("sklearn"):

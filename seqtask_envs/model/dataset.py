@@ -118,6 +118,11 @@ class Dataset:
             raise InputError(
                 f"the log does not fit the task's {task.n_contexts} contexts and {task.n_actions} actions"
             )
+        if task.weights is not None and len(log.outcomes) and log.outcomes.shape[1] < task.weights.size:
+            raise InputError(
+                f"reward has {task.weights.size} weights for {log.outcomes.shape[1]} outcomes, so the log lacks the "
+                "outcomes that this task rewards. Record it outside the wrapper that gives them, such as Outcomes"
+            )
         if log.bagged:
             log = _summed_by_step(log, task)
         delayed = log.arrival_steps is not None
@@ -145,14 +150,25 @@ class Dataset:
 
     def checked_features(self, task: Task) -> Floats:
         """Return `features` with the columns that `task` hides set to 0, or raise `InputError` if they are unusable."""
-        features = self.features
-        if features is None or features.shape != (len(self), task.n_features):
+        return self._checked_rows("features", task)
+
+    def checked_transitions(self, task: Task) -> tuple[Floats, Floats, Bools]:
+        """Return `features`, `next_observations` and `terminated`, checked for `task` as in `checked_features`."""
+        if self.terminated is None or not np.isin(self.terminated, (0, 1)).all():
+            raise InputError("the dataset's terminated must be true or false in each row")
+        following = self._checked_rows("next_observations", task)
+        return self.checked_features(task), following, self.terminated.astype(bool)
+
+    def _checked_rows(self, name: str, task: Task) -> Floats:
+        rows = getattr(self, name)
+        if rows is None or rows.shape != (len(self), task.n_features):
             raise InputError(
                 f"the log has no observations with the task's {task.n_features:,} columns; RecordLog keeps them"
             )
-        usable = np.abs(features) <= checks.LARGEST
-        checks.refuse_cells("features", features, ~usable, f"it must be a number within ±{checks.LARGEST:g}")
-        return task.policy_class.hide(features.astype(np.float64))
+        rows = rows.astype(np.float64)
+        usable = np.abs(rows) <= checks.LARGEST
+        checks.refuse_cells(name, rows, ~usable, f"it must be a number within ±{checks.LARGEST:g}")
+        return task.policy_class.hide(rows)
 
     def __len__(self) -> int:
         return len(self.actions)
