@@ -10,6 +10,7 @@ from .data.policies import save_policy as save_policy
 from .data.sources import simulated_series as simulated_series
 from .data.sources import simulated_trial as simulated_trial
 from .experiments.figures import FigureOptions as FigureOptions
+from .experiments.grid_figure import plot_grid as plot_grid
 from .experiments.result import Result as Result
 from .experiments.result import load_result as load_result
 from .experiments.runner import run as run

@@ -103,12 +103,20 @@ class ResultPlotter:
         bounds: The Graves-Lai constant of each setting that has one, from `lower_bounds`.
         options: The user's choice of rows and of appearance.
         ax: The user's own Axes to draw on, or None for new figures.
+        unit: What the checkpoints count, such as `"episode"`.
     """
 
     def __init__(
-        self, summary: pd.DataFrame, title: str, bounds: list[Config], options: FigureOptions, ax: Axes | None
+        self,
+        summary: pd.DataFrame,
+        title: str,
+        bounds: list[Config],
+        options: FigureOptions,
+        ax: Axes | None,
+        unit: str = "round",
     ) -> None:
         self._title = title
+        self._unit = unit
         _check_options(options)
         self._choices = options
         self._ax = ax
@@ -223,9 +231,22 @@ class ResultPlotter:
                 else:
                     self._scale(panel, "x", part[x], np.inf if x == "task" else 15)
                 self._scale(panel, "y", heights, 30)
-                along = "Round" if x == "step" else tables.keyword_name(x).capitalize()
-                panel.set(xlabel=along, ylabel=tables.metric_title(metric))
+                panel.set(xlabel=self._x_title(x), ylabel=tables.metric_title(metric))
         return figure
+
+    def _x_title(self, x: str) -> str:
+        """Name the column `x`, with its path if another agent's keyword takes other values in step with it."""
+        if x == "step":
+            return self._unit.capitalize()
+        rows = self._everything
+        partners = [name for name in rows if name.startswith("agents.") and name not in self._labels]
+        is_ambiguous = x.startswith("agents.") and any(
+            name.split(".")[1] != x.split(".")[1]
+            and not rows[name].equals(rows[x])
+            and rows.groupby(x)[name].nunique().max() == 1
+            for name in partners
+        )
+        return tables.keyword_name(x).capitalize() + (f" ({x})" if is_ambiguous else "")
 
     def _draw_bound(self, panel: Axes, rows: pd.DataFrame, settings: list[str]) -> Floats:
         """Draw the setting's lower bound and return its heights, which are empty if it has no bound."""
@@ -239,7 +260,10 @@ class ResultPlotter:
         return np.zeros(0)
 
     def _frontier(self, metrics: list[str]) -> Figure:
-        """Draw one metric's last value against another's, joining an agent's points along a sweep of its keywords."""
+        """Draw one metric's last value against another's, joining an agent's points along a sweep of its keywords.
+
+        The two ends of each line are labelled with their swept values.
+        """
         last = self._last(metrics)
         looks = plotting.styles(self._everything["agent"])
         settings, lines = tables.split_labels(self._labels)
@@ -258,8 +282,18 @@ class ResultPlotter:
                         label=plotting.legend_label(name),
                         **looks[name] | {"markersize": 5},
                     )
+                    for end in (0, -1) if len(now) > 1 else ():
+                        panel.annotate(
+                            plotting.wrapped(now["line"].iloc[end].removeprefix(f"{name}, "), 24),
+                            (now["mean"].iloc[end], later["mean"].iloc[end]),
+                            xytext=(4, 4), textcoords="offset points", color=looks[name]["color"], fontsize=7,
+                            parse_math=False,
+                        )  # fmt: skip
             for axis, metric in zip("xy", metrics, strict=True):
-                self._scale(panel, axis, last.loc[last["metric"] == metric, "mean"], 5)
+                points = last[last["metric"] == metric]
+                # A logarithmic axis stretches a bar that reaches 0, so it then needs a wider range to be worth it.
+                reaches_zero = ((points["mean"] > 0) & (points["mean"] <= self._errors * points["se"])).any()
+                self._scale(panel, axis, points["mean"], 100 if reaches_zero else 5)
             panel.set(xlabel=tables.metric_title(metrics[0]), ylabel=tables.metric_title(metrics[1]))
         return figure
 
