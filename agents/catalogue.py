@@ -15,7 +15,7 @@ def _sb3(
     total_timesteps: int = 100_000,
     seed: int | None = None,
 ) -> agents.Agent:
-    from agents.sb3.agent import agent_from_config
+    from agents.sb3.configuration import agent_from_config
 
     return agent_from_config(task, algorithm, path, settings, deterministic, total_timesteps, seed)
 

@@ -124,7 +124,7 @@ def both_ways(env, agent, wrappers=(), replicates=3, **more):
         **more,
     }
     (job,) = ExperimentDesign(experiment).jobs.values()
-    assert job.compiled
+    assert job.runner.compiled
     compiled = job.run(0, replicates).values
     stepped = job.run(0, replicates, stepped=True).values
     return {column: pair for column, *pair in zip(job.board.columns, compiled.T, stepped.T, strict=True)}

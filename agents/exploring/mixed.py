@@ -21,7 +21,7 @@ from agents.exploring.turn_taking import TurnTaking
 from agents.shared.exploration_rate import Alpha, ExplorationRate, decayed
 from agents.standard.fixed import Uniform
 from seqtask_envs.model.task import Task
-from seqtask_envs.model.wrapped_tasks import Source
+from seqtask_envs.model.wrapped_tasks import Source, has_indexed_actions
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
 
@@ -93,7 +93,8 @@ class MixedExploration(AgentWrapper):
     """Plays uniformly with the probability α, and otherwise follows `base`.
 
     By step, the logged propensity is that of the mixture, whichever part acted. By episode, it is that of the part
-    whose episode it is. Around an `EpisodicAgent`, or by episode, a round is an episode.
+    whose episode it is. Around an `EpisodicAgent`, or by episode, a round is an episode. It takes any
+    action space that `Uniform` takes, but states probabilities only for `Discrete` actions from 0.
 
     Args:
         base: The agent to go around: a bundled one or your own.
@@ -139,16 +140,20 @@ class MixedExploration(AgentWrapper):
         return MixedState(self.base_state, decay, decay.alpha)
 
 
-def _in_episodes(
+def _other_form(
     base: Agent, alpha: Alpha, seed: int | None, per: str, decay: float, until: int | None, env: Source | None
 ) -> Agent | None:
-    """Return what `MixedExploration` is with these arguments, if its rounds are episodes."""
+    """Return what `MixedExploration` is with these arguments, if its rounds are episodes or its actions not indices."""
     rate = ExplorationRate(alpha, decay, until)
-    if checks.choice("per", per, ("step", "episode")) == "step":
+    checks.choice("per", per, ("step", "episode"))
+    source = source_of_tasks(base, env)
+    if not has_indexed_actions(source):
+        return TurnTaking(base, Uniform, rate, seed, source, per)
+    if per == "step":
         return MixedSteps(base, rate, seed) if isinstance(base, EpisodicAgent) and as_episodic(base) else None
     if planning := as_episodic(base):
         return MixedEpisodes(planning, rate, seed)
-    return TurnTaking(base, Uniform, rate, seed, source_of_tasks(base, env))
+    return TurnTaking(base, Uniform, rate, seed, source)
 
 
-choose_by_arguments(MixedExploration, _in_episodes)
+choose_by_arguments(MixedExploration, _other_form)

@@ -1,5 +1,6 @@
-"""Exploration by whole episodes around any agent, on any env whose episodes end."""
+"""Exploration by whole episodes, or by single steps, around any agent and on any action space."""
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -22,7 +23,7 @@ from seqtask_envs.model.wrapped_tasks import ResetSteps, Source, tasks_of
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.spaces import Info, Observation
+from seqtask_envs.support.spaces import Action, Info, Observation
 
 _COIN = 0xC01A  # salts the seed, so that the tosses share no stream with the base
 
@@ -33,17 +34,19 @@ def _learns_from_others(agent: Agent) -> bool:
 
 
 class TurnTaking:
-    """Gives each episode to an exploring agent with the probability α, and otherwise to `base`.
+    """Gives each episode, or each step, to an exploring agent with the probability α, and otherwise to `base`.
 
     It is what `MixedExploration(per="episode")` and `CoverageExploration` are around an agent that does not plan whole
-    episodes. Its probabilities are those of the agent whose turn it is.
+    episodes, and what `MixedExploration` is where the actions are not indices. Its probabilities are those of the
+    agent whose turn it is.
 
     Args:
         base: The agent to go around.
         explorer: Builds the exploring agent from `env` and a `seed`.
-        rate: The schedule of α, in which a round is an episode.
+        rate: The schedule of α, in which a round is a turn.
         seed: Seeds the turns and the explorer. By default it is the base's seed.
         env: An env or a `Task`.
+        per: Whether a turn is an `"episode"` or a `"step"`.
     """
 
     reads_action = True
@@ -55,10 +58,12 @@ class TurnTaking:
         rate: ExplorationRate,
         seed: int | None,
         env: Source,
+        per: str = "episode",
     ) -> None:
-        self.known_tasks, index = tasks_of(env)
+        self.known_tasks, index = tasks_of(env, any_actions=True)
         self.task = task = self.known_tasks[index]
-        if task.horizon is not None and task.mdp is None:
+        self._by_step = per == "step"
+        if not self._by_step and task.horizon is not None and task.mdp is None:
             raise InputError('a bandit\'s episode is its whole run, so explore by step, with per="step"')
         self.base = base
         self.seed = seed_of(base) if seed is None else seed
@@ -67,14 +72,14 @@ class TurnTaking:
         self._announcers = [TaskAnnouncer(agent, self.known_tasks, index) for agent in (base, self._explorer)]
         self._reset_steps = ResetSteps(task.altered.resets)
         self._rate = rate
-        self._episodes = 0
-        self._pending: int | None = None
-        self._begin_episode()
+        self._turns = 0
+        self._pending: Action = None
+        self._begin_turn()
 
-    def _begin_episode(self) -> None:
-        self._episodes += 1
+    def _begin_turn(self) -> None:
+        self._turns += 1
         self._steps = 0
-        explores = self._rng.random() < self._rate.at(self.task, self._episodes)
+        explores = self._rng.random() < self._rate.at(self.task, self._turns)
         self._player, other = (self._explorer, self.base) if explores else (self.base, self._explorer)
         self._watchers = [other] if _learns_from_others(other) else []
 
@@ -82,12 +87,12 @@ class TurnTaking:
         """Return the distribution of the next action at `observation`, or None if its agent states none."""
         return probabilities_of(self._player, observation)
 
-    def act(self, observation: Observation) -> int:
+    def act(self, observation: Observation) -> Action:
         """Return the action at `observation` of the agent whose turn it is."""
         for agent in self._watchers:
             agent.act(observation)
         self._pending = self._player.act(observation)
-        return self._pending
+        return copy.copy(self._pending)  # an env may write in the array
 
     def observe(
         self,
@@ -121,8 +126,9 @@ class TurnTaking:
         if "next_task" in own and len(self.known_tasks) > 1:
             self.set_task(own["next_task"])
         self._steps += not self._reset_steps.is_one(reward, terminated or truncated, own)
-        if terminated or truncated or (self.task.mdp is not None and self._steps == self.task.mdp.stages):
-            self._begin_episode()
+        is_last_stage = self.task.mdp is not None and self._steps == self.task.mdp.stages
+        if self._by_step or terminated or truncated or is_last_stage:
+            self._begin_turn()
 
     def set_task(self, phase: int | str) -> None:
         """Have both agents act under the task `phase`: an index, `"online"` or `"deploy"`."""

@@ -16,7 +16,7 @@ from seqtask_envs.model.policy_class import COLUMN_KEYS, ColumnPolicyClass, Poli
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats, Ints
 from seqtask_envs.support.checks import Immutable, InputError
-from seqtask_envs.support.spaces import MAX_FEATURES, Discrete, Space, box_size
+from seqtask_envs.support.spaces import MAX_FEATURES, Discrete, Space, box_size, is_index
 
 RewardFunction = Callable[[Floats], float]
 TaskSpec = Mapping[str, object]
@@ -47,6 +47,7 @@ _FIELDS = (
     "feedback",
     "bagged",
     "observation_space",
+    "action_space",
     "following",
     "altered",
 )
@@ -76,6 +77,7 @@ class Task(Immutable):
 
     Attributes:
         allowed: Flags `[group][action]` that say which actions are allowed.
+        action_space: The env's action space. Unless that is `Discrete` from 0, `n_actions` is 1 and means nothing.
         bagged: Whether a wrapper adds up several steps' rewards before they arrive, into bags or episodes' returns.
             `feedback` is then `"aggregated"`, and `delay` is None, since no delay in steps describes that.
         episode_delay: Under `DelayedReward(unit="episode")`, the stated distribution of the delay in episodes.
@@ -236,6 +238,11 @@ class Task(Immutable):
     def n_groups(self) -> int:
         """The number of groups of contexts that the policy class tells apart."""
         return self.policy_class.n_groups
+
+    @property
+    def has_indexed_actions(self) -> bool:
+        """Whether the actions are the indices 0 to `n_actions` − 1, and not, say, the elements of a `Box`."""
+        return is_index(self.action_space)
 
     @property
     def n_features(self) -> int:

@@ -14,17 +14,21 @@ import gymnasium as gym
 from seqtask_envs.model.alterations import Alterations, alterations_of
 from seqtask_envs.model.mdp import MDPShape
 from seqtask_envs.model.policy_class import ColumnPolicyClass
+from seqtask_envs.model.schedule import with_stated_delay
 from seqtask_envs.model.stacks import ALL_KEYS, StackInfo, as_changed, time_limit
 from seqtask_envs.model.task import Task
 from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.spaces import Discrete, Env, Info, Layer, index_count, layers
+from seqtask_envs.support.spaces import Discrete, Env, Info, Layer, index_count, is_index, layers
 
 Source = Task | Env
 
 
 def _stated_tasks(layer: Layer) -> tuple[Task, ...]:
+    """Return the tasks that one layer of an env states, if any. A delay states none unless its actions are indices."""
     tasks = getattr(layer, "tasks", None)
+    if isinstance(layer, gym.Wrapper) and (delay := vars(layer).get("delay_model")) and not tasks:
+        return with_stated_delay(tasks_of(layer.env, any_actions=True)[0], delay)
     return tasks if isinstance(tasks, tuple) and all(isinstance(task, Task) for task in tasks) else ()
 
 
@@ -35,17 +39,27 @@ def resets_in_steps(env: Env) -> bool:
 
 def task_from_spaces(env: Env) -> Task:
     """Return a task for an `env` that states none. `Discrete` observations are contexts; any others are one context."""
-    n_actions = index_count(env.action_space)
-    if not n_actions:
-        raise InputError(f"the env's action space must be Discrete from 0, not {env.action_space}")
     space = env.observation_space
-    task = Task(n_actions, int(space.n) if isinstance(space, Discrete) else 1)
+    task = Task(index_count(env.action_space) or 1, int(space.n) if isinstance(space, Discrete) else 1)
     altered = Alterations(resets=resets_in_steps(env))
     return task.replace(observation_space=space, altered=altered, info_keys=frozenset())
 
 
-def tasks_of(source: Source) -> tuple[tuple[Task, ...], int]:
-    """Return the tasks of `source`, an env or a task, as an agent meets them, and the index of the one in force."""
+def has_indexed_actions(source: Source) -> bool:
+    """Return False if `source`, an env or a task, has other actions than those of a `Discrete` space from 0."""
+    return not isinstance(source, Task | gym.Env) or is_index(source.action_space)
+
+
+def tasks_of(source: Source, any_actions: bool = False) -> tuple[tuple[Task, ...], int]:
+    """Return the tasks of `source`, an env or a task, as an agent meets them, and the index of the one in force.
+
+    Unless the caller can play `any_actions`, it raises `InputError` if the actions are not `Discrete` from 0.
+    """
+    if not (any_actions or has_indexed_actions(source)):
+        raise InputError(
+            f"the env's action space must be Discrete from 0, not {source.action_space}. Other actions can be played "
+            "by Uniform, a Stable-Baselines3 model or an agent of your own, and by MixedExploration around those"
+        )
     if isinstance(source, Task):
         return (source, *source.following), 0
     if not isinstance(source, gym.Env):
@@ -61,7 +75,11 @@ def tasks_of(source: Source) -> tuple[tuple[Task, ...], int]:
 
 
 def _with_shape(task: Task, env: Env) -> Task:
-    """Return `task` as that of a finite MDP, if `env` is another library's and has finite states and a time limit."""
+    """Return `task` with the action space of `env`, and with an `mdp` if `env` is another library's finite MDP."""
+    if not (task.has_indexed_actions and is_index(env.action_space)):
+        task = task.replace(action_space=env.action_space)
+    if not task.has_indexed_actions:
+        return task
     if task.horizon is not None or not isinstance(task.observation_space, Discrete):
         return task
     limit = time_limit(env)
@@ -139,7 +157,7 @@ def stack_of(task: Task) -> StackInfo:
 
 def as_one_task(env: Env) -> Task:
     """Return the tasks of `env` as one `Task`, from which an agent can be built without access to the truth."""
-    tasks, index = tasks_of(env)
+    tasks, index = tasks_of(env, any_actions=True)
     if index:  # an env that opens with a later task never returns to an earlier one
         return tasks[index]
     return tasks[0].replace(following=tasks[1:])

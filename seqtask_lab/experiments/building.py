@@ -25,9 +25,10 @@ from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.plain import Config, plain_dict
 from seqtask_envs.support.spaces import Env
-from seqtask_lab.experiments.schema import DEFAULT_TABLES
+from seqtask_lab.experiments.schema import DEFAULT_TABLES, Experiment
 from seqtask_lab.experiments.user_code import UserFiles
 from seqtask_lab.simulation.metrics import BUILT_IN, PULLS, Extras, Metric, keywords_for
+from seqtask_lab.simulation.returns import RETURNS, ReturnOptions
 from wrappers.catalogue import WRAPPERS
 from wrappers.core.stack import own_env
 
@@ -202,25 +203,29 @@ def _note_versions(user_files: UserFiles, *libraries: str) -> None:
             user_files.digests[library] = importlib.metadata.version(library)
 
 
-def extra_metrics(metrics: list[object] | None, user_files: UserFiles) -> Extras:
-    """Check an experiment's `metrics`, and return them ready to be measured.
+def extra_metrics(experiment: Experiment, user_files: UserFiles) -> Extras:
+    """Check the `metrics` of an `experiment`, and return them ready to be measured.
 
-    Each entry is `"pulls"`, a function, `"module:function"`, or a dict with a `name` and such a function as its `kind`.
+    Each entry is `"pulls"`, the name of a return, a function, `"module:function"`, or a dict with a `name` and such a
+    function as its `kind`.
     """
     own: dict[str, Metric] = {}
-    for index, entry in enumerate(metrics or []):
+    metrics = experiment.metrics or []
+    named = tuple(name for name in RETURNS if name in metrics)
+    for index, entry in enumerate(metrics):
         field = f"metrics[{index}]"
         table = entry if isinstance(entry, dict) else {"kind": entry}
         checks.keys(field, table, ("kind", "name"))
-        if entry == PULLS:
+        if entry in (PULLS, *RETURNS):
             continue
         if isinstance(entry, str) and ":" not in entry:
-            raise InputError(f'{field} must be "pulls", a function or module:function, not {entry!r}')
+            names = ", ".join(f'"{name}"' for name in (PULLS, *RETURNS))
+            raise InputError(f"{field} must be {names}, a function or module:function, not {entry!r}")
         function = user_files.maker(field, table.get("kind"), {})
         name = table.get("name", getattr(function, "__name__", ""))
         if (
             not isinstance(name, str)
-            or name in ("", "<lambda>", "step", *BUILT_IN, *own)
+            or name in ("", "<lambda>", "step", *BUILT_IN, *named, *own)
             or name.startswith("pulls_")
         ):
             raise InputError(f'{field} needs a name of its own: give {{"name": ..., "kind": function}}')
@@ -229,4 +234,6 @@ def extra_metrics(metrics: list[object] | None, user_files: UserFiles) -> Extras
         except TypeError:
             raise InputError(f"{field}: {name} must take a Log, and at most `env` besides") from None
         own[name] = function
-    return Extras(PULLS in (metrics or []), own)
+    return Extras(
+        PULLS in metrics, own, ReturnOptions(named, experiment.evaluation_episodes), experiment.fit_at
+    )

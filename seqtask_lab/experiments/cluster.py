@@ -132,7 +132,7 @@ def run_on_cluster(work: Work, client: Client) -> None:
         )
         return future
 
-    keys = sorted(work.jobs, key=lambda key: work.jobs[key].in_python)
+    keys = sorted(work.jobs, key=lambda key: work.jobs[key].runner.in_python)
     chunks = work.chunks(keys, max(sum(client.nthreads().values()), 1), whole_batches=False)
     try:
         run_chunks(chunks, submit, work.collect_and_tick, _MAX_PENDING, monitor.check)

@@ -134,8 +134,7 @@ class PriorJob(Job):
         self._instances = instances
         self._job_arguments = online, offline, measuring
         self.lanes = 1
-        self.calls_back = False
-        self.in_python = True
+        self.runner = self.runner._replace(compiled_env=None, calls_back=False)  # Python builds each instance
 
     def run(self, first: int, stop: int, tick: Tick = ignore, stepped: bool = False) -> Measured:
         """Run replicates `first` to `stop - 1` as `Job.run` does, but each on its own instance of the env."""
@@ -191,7 +190,7 @@ class ExperimentDesign:
         with collect_warnings() as self.warnings:
             self.experiment, file = schema.load(source)
             self.user_files = UserFiles(file)
-            self._extras = extra_metrics(self.experiment.metrics, self.user_files)
+            self._extras = extra_metrics(self.experiment, self.user_files)
             settings = expand(self.experiment)
             envs = [self._env(setting) for setting in settings]
             horizons = [own.schedule.online_rounds if own else 0 for own in map(own_env, envs)]
@@ -286,10 +285,10 @@ def _name(field: str, table: Config) -> str:
 def _offline_table(field: str, env: Env, given: object) -> object:
     """Return the learner that was `given`, or a default that suits the env, or None if none is to run."""
     own = own_env(env)
-    later = tasks_of(env)[0]
+    later = tasks_of(env, any_actions=True)[0]
     if own is None or (isinstance(own, MDPEnv) and own.schedule.deploys):
         has_default = len(later) > 1 and later[-1].feedback in ("immediate", "attributed")
-        if given is None and has_default and (own is not None or not isinstance(exact_scorers(env), str)):
+        if given is None and has_default and (own is not None or exact_scorers(env)):
             return {"kind": "planning"}
         return given
     if own.schedule.deploys:

@@ -10,14 +10,15 @@ from agents.catalogue import ONLINE
 from agents.core.driven_agent import states_for
 from agents.core.interface import Agent, Learner, has_exact_probabilities
 from agents.episodic.fixed_plans import as_episodic
-from agents.exploring.greedy_policy import has_greedy_policy
 from agents.offline.learner import OfflineLearner
 from agents.offline.planning import PlanningLearner
 from agents.offline.tallies import TallyLearner
 from seqtask_envs.delays import Fixed
 from seqtask_envs.engine.mdp_env import MDPEnv
 from seqtask_envs.engine.streams import replicate_seeds
-from seqtask_envs.model.wrapped_tasks import as_one_task, tasks_of
+from seqtask_envs.model.task import Task
+from seqtask_envs.model.wrapped_tasks import as_one_task, require_own_rewards, tasks_of
+from seqtask_envs.scoring.regret import Scorer
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats, Words
 from seqtask_envs.support.checks import InputError
@@ -26,11 +27,11 @@ from seqtask_envs.support.warnings import collect_warnings, warn
 from seqtask_lab.experiments.building import Recipe
 from seqtask_lab.simulation.compiled_run import CompiledRun
 from seqtask_lab.simulation.memory import block_lanes, lane_bytes
-from seqtask_lab.simulation.metrics import Column, Extras, Fit, MetricRecorder
+from seqtask_lab.simulation.metrics import Column, Extras, MetricRecorder, Probes
 from seqtask_lab.simulation.planned_run import PlannedRun
 from seqtask_lab.simulation.recording import CountFeed, TallyFeed, fit_on_logs
-from seqtask_lab.simulation.returns import exact_scorers
-from seqtask_lab.simulation.run import Run, Tick
+from seqtask_lab.simulation.returns import EPISODE, ReturnMetrics
+from seqtask_lab.simulation.run import Fitted, Run, Tick
 from seqtask_lab.simulation.runner import (
     Runner,
     choose_runner,
@@ -38,7 +39,8 @@ from seqtask_lab.simulation.runner import (
     seed_global_generators,
     users_python,
 )
-from seqtask_lab.simulation.stepped_run import SteppedRun
+from seqtask_lab.simulation.scored_run import ScoredRun
+from seqtask_lab.simulation.stepped_run import ForeignRun, Replicate
 from wrappers.core.stack import own_env
 
 
@@ -75,9 +77,8 @@ class Job:
         measuring: The checkpoints, seed and metrics.
 
     Attributes:
-        compiled: Whether it runs in the compiled loop, a block of `lanes` replicates at a time.
-        calls_back: Whether that loop calls the agent's Python, as it does for a `BatchAgent`.
-        in_python: Whether Python runs for each replicate or round, so that threads cannot share the work.
+        runner: Which loop runs it, and what that keeps.
+        lanes: How many replicates that loop runs at a time.
         board: The metrics, and the columns that they fill.
         lane_bytes: An upper estimate of one replicate's memory.
     """
@@ -93,59 +94,39 @@ class Job:
         self.rounds = measuring.checkpoints[-1]
         self._offline = offline
         self._measuring = measuring
-        keeps = measuring.extras.keeps
         self._task = as_one_task(env)
+        self._later = _later_task(env)
         own = own_env(env)
         steps = self.rounds if own is None else own.schedule.online_rounds * own.schedule.problem.stages
         self._online = online = online.training_for(steps)
-        self._later = tasks_of(env)[0][-1]
-        if own is not None and self._later.altered:  # a log is in the env's own terms
-            late = ("delay", "feedback", "bagged", "episode_delay")
-            self._later = own.tasks[-1].replace(**{name: getattr(self._later, name) for name in late})
-        if (
-            own is not None
-            and not isinstance(own, MDPEnv)
-            and self._later.episode_delay not in (None, Fixed(0))
-        ):
-            raise InputError(
-                'this env\'s one episode is the whole run, so under unit="episode" no reward would arrive; count the '
-                "delay in steps"
-            )
         if own is not None and self._task.altered.rewards:
             warn("a wrapper changes the rewards, and regret is still scored in the env's own")
         agent = online.build(self._task, 0)
-        learner = self._learner(0)
+        learner = None if offline is None else self._learner(0)
         if offline is not None:
             checks.call(offline.field, self._check_pair, agent, learner)
-        scorers = exact_scorers(env)
-        if isinstance(scorers, str) and own is None and offline is not None:
-            raise InputError(
-                f"{offline.field}: a policy for a later task cannot be scored on this env: {scorers}"
-            )
-        self._scorers = () if isinstance(scorers, str) else scorers
-        self.board = MetricRecorder(
-            env, learner, measuring.checkpoints, measuring.extras, self._scorers, has_greedy_policy(agent)
+        extras = measuring.extras
+        self._returns = checks.call(
+            self.field, ReturnMetrics, env, agent, learner is not None, extras.returns, extras.own
         )
+        self.board = MetricRecorder(env, learner, measuring.checkpoints, extras, self._returns)
         # A function that returns one object every time would pass what it learnt from one replicate to the next.
         is_function = not isinstance(online.make, type) and online.make not in ONLINE.values()
         self._copies_agent = is_function and online.build(self._task, 0) is agent
-        self._runner = runner = choose_runner(env, agent, learner, self._later, keeps)
-        self._stepping = choose_runner(env, agent, learner, self._later, keeps, stepped=True)
-        self.compiled = runner.compiled_env is not None
-        self.calls_back = runner.calls_back
-        self.in_python = runner.in_python
-        logged = runner.keeps.log or (keeps.pulls and not (self.compiled or runner.planned))
+        keeps = extras.keeps._replace(returns=EPISODE in self._returns.names)
+        keeps = keeps._replace(log=keeps.log or self._returns.samples_later)
+        self.runner = runner = choose_runner(env, agent, learner, self._later, keeps)
+        logged = runner.keeps.log or (keeps.pulls and not (runner.compiled or runner.planned))
         self.lane_bytes = lane_bytes(env, agent, self.rounds, logged)
-        self.lanes = block_lanes(self.lane_bytes, self._task, self.calls_back) if self.compiled else 1
+        self.lanes = block_lanes(self.lane_bytes, self._task, runner.calls_back) if runner.compiled else 1
 
     @property
     def field(self) -> str:
         """The agent's place in the experiment, such as `agents[0]`, for messages."""
         return self._online.field
 
-    def _learner(self, seed: int) -> Learner | None:
-        if self._offline is None:
-            return None
+    def _learner(self, seed: int) -> Learner:
+        assert self._offline is not None
         learner = self._offline.build(self._later, seed)
         if not isinstance(learner, Learner):
             raise InputError(f"{self._offline.field}: {type(learner).__name__} needs the method fit")
@@ -163,6 +144,7 @@ class Job:
                 "reward", "policy_class"
             ):
                 raise InputError(f"{type(learner).__name__} must be built from the task that it is given")
+            require_own_rewards(self._later)
             learner.check_task(self._later)
             learner.check_steps(self._later)
             learner.check_size(self._later, self.rounds)
@@ -176,7 +158,11 @@ class Job:
         `stepped` asks for the Gymnasium loop even where the compiled one would do.
         """
         seeds = replicate_seeds(self._measuring.seed, first, stop)
-        runner = self._stepping if stepped else self._runner
+        runner = self.runner
+        if stepped:
+            learner = None if self._offline is None else self._learner(0)
+            agent = self._online.build(self._task, 0)
+            runner = choose_runner(self.env, agent, learner, self._later, runner.keeps, stepped=True)
         lanes = 1 if stepped else self.lanes
         blocks = []
         with (
@@ -197,10 +183,19 @@ class Job:
         if isinstance(tallies, TallyLearner | PlanningLearner):
             feed = TallyFeed(tallies, seeds.size) if isinstance(tallies, TallyLearner) else CountFeed(tallies)
         run = self._start_run(runner, seeds, feed, tick)
-        if feed is not None:
-            return checks.call(self.field, self._measure, run, feed.fitted)
-        learners = [learner for seed in seeds.tolist() if (learner := self._learner(seed)) is not None]
-        return checks.call(self.field, self._measure, run, partial(fit_on_logs, learners, self._later, run))
+        seed = int(seeds[0])
+        probes = Probes(
+            returns=partial(self._returns.take, run, seed, tick),
+            fit=partial(self._fit_on_logs, run, seeds) if feed is None else feed.fitted,
+            sample_later=partial(self._returns.of_learner, run, self._learner, self._later, seed, tick),
+        )
+        return checks.call(self.field, self._measure, run, probes)
+
+    def _fit_on_logs(self, run: Run, seeds: Words, scorer: Scorer) -> Fitted:
+        """Fit a new learner to each lane of `run`, and leave the global generators as the agent had them."""
+        with users_python():
+            seed_global_generators(int(seeds[0]) + 2**32)
+            return fit_on_logs([self._learner(seed) for seed in seeds.tolist()], self._later, run, scorer)
 
     def _start_run(self, runner: Runner, seeds: Words, feed: TallyFeed | CountFeed | None, tick: Tick) -> Run:
         seed = int(seeds[0])
@@ -219,13 +214,29 @@ class Job:
             agent = planning
         # Each replicate gets a copy of the env, since a wrapper's statistics outlive a reset.
         env = copy_for_replicate(self.env, seed, shared=[] if own is None else [own.schedule])
-        return SteppedRun(
-            env, self._task, agent, self._later, seed, scoring, tick, runner.keeps, self._scorers, feed
-        )
+        replicate = Replicate(env, self._task, agent, seed, tick, runner.keeps, feed)
+        if own is None:
+            return ForeignRun(replicate, self._returns.scorers)
+        return ScoredRun(replicate, self._later, scoring)
 
-    def _measure(self, run: Run, fit: Fit) -> Floats:
+    def _measure(self, run: Run, probes: Probes) -> Floats:
         taken: dict[Column, Floats] = {}
         for stop in self.board.stops:
             run.advance(stop)
-            taken |= self.board.take(run, fit, stop)
+            taken |= self.board.take(run, probes, stop)
         return self.board.table(taken)
+
+
+def _later_task(env: Env) -> Task:
+    """Return the last task of `env`, as a learner meets it in a log. On seqtask's envs, that is in their own terms."""
+    later = tasks_of(env, any_actions=True)[0][-1]
+    own = own_env(env)
+    if own is None:
+        return later
+    if not isinstance(own, MDPEnv) and later.episode_delay not in (None, Fixed(0)):
+        raise InputError(
+            'this env\'s one episode is the whole run, so under unit="episode" no reward would arrive; count the '
+            "delay in steps"
+        )
+    late = {name: getattr(later, name) for name in ("delay", "feedback", "bagged", "episode_delay")}
+    return own.tasks[-1].replace(**late) if later.altered else later

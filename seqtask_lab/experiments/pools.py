@@ -85,10 +85,10 @@ class Work:
         shares = workers // math.gcd(workers, len(keys)) if len(keys) < workers * 4 else 1
         for key in keys:
             job, missing = self.jobs[key], self.missing[key]
-            steps = _COMPILED_CHUNK_STEPS if job.compiled else _PYTHON_CHUNK_STEPS
+            steps = _COMPILED_CHUNK_STEPS if job.runner.compiled else _PYTHON_CHUNK_STEPS
             size = job.lanes * int(np.clip(steps // (job.rounds * job.lanes), 1, _MAX_CHUNK_BLOCKS))
-            if not (whole_batches and job.calls_back):
-                unit = _MIN_LANES if job.compiled else 1
+            if not (whole_batches and job.runner.calls_back):
+                unit = _MIN_LANES if job.runner.compiled else 1
                 size = min(size, math.ceil(missing.sum() / shares / unit) * unit)
             gaps = np.flatnonzero(np.diff(missing, prepend=False, append=False)).reshape(-1, 2).tolist()
             for start, end in gaps:
@@ -132,8 +132,8 @@ def run_locally(work: Work, workers: int | None) -> None:
     By default, compiled jobs get a thread for each core and Python jobs get the calling thread. With several `workers`,
     they get that many threads and that many processes. With one, everything runs in the calling thread.
     """
-    compiled = [key for key, job in work.jobs.items() if not job.in_python]
-    python = [key for key, job in work.jobs.items() if job.in_python]
+    compiled = [key for key, job in work.jobs.items() if not job.runner.in_python]
+    python = [key for key, job in work.jobs.items() if job.runner.in_python]
     pickled = {}
     # Pickle first, so that an error comes before any work.
     if python and workers is not None and workers > 1:

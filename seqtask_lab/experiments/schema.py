@@ -29,6 +29,8 @@ from seqtask_lab.support import files
 FORMAT_VERSION = 1
 MAX_REPLICATES = 100_000_000
 MAX_CHECKPOINTS = 100_000
+MAX_EVALUATION_EPISODES = 1_000_000
+FITS = ("every", "last")
 
 Source = files.PathLike | Mapping[str, object]
 DEFAULT_TABLES: Config = {"base": {"kind": "ucb"}, "offline": {"kind": "sample_mean"}}
@@ -88,6 +90,8 @@ class Experiment(BaseModel):
     checkpoints: Checkpoints | None = None
     scoring: Annotated[str, BeforeValidator(lambda value: checks.choice("it", value, SCORINGS))] | None = None
     metrics: list[object] | None = None
+    evaluation_episodes: Annotated[int, _integer(1, MAX_EVALUATION_EPISODES)] | None = None
+    fit_at: Annotated[str, BeforeValidator(lambda value: checks.choice("it", value, FITS))] | None = None
     prior: object = None
     env: EnvTable = {}
     wrappers: list[Config] = []

@@ -1,11 +1,13 @@
 """How much memory a replicate needs, and so how many to run together."""
 
+import gymnasium as gym
 import loky
 import numpy as np
 
 from agents.core.driven_agent import block_states, nested_agents
+from seqtask_envs.model.recorder import loggable_space, stack_elements
 from seqtask_envs.model.task import Task
-from seqtask_envs.support.spaces import Env
+from seqtask_envs.support.spaces import Env, Space, is_index
 from seqtask_lab.support import machine
 from wrappers.core.stack import delay_layers, own_env
 
@@ -32,6 +34,7 @@ def lane_bytes(env: Env, agent: object, rounds: int, logged: bool) -> int:
         total += int(_QUEUE_SLACK * 8 * (3 + outcomes) * max(waiting, 256))
     if logged:
         total += rounds * (own.schedule.problem.stages if own else 1) * 8 * 3 * (6 + actions + outcomes)
+        total += rounds * 4 * (_element_bytes(env.observation_space) + _element_bytes(env.action_space))
     states = block_states(agent)
     if states is not None and states.carries_rows:
         total += rounds * 8 * 4 * (6 + actions + outcomes + states.tasks[0].n_features)
@@ -48,6 +51,12 @@ def block_lanes(lane_bytes: int, task: Task, in_numpy: bool) -> int:
     best = MOST_LANES_IN_NUMPY if in_numpy else int(np.clip(cached, _FEWEST_LANES, MOST_LANES))
     affordable = min(_MOST_BLOCK_BYTES, machine.free_memory() // (4 * loky.cpu_count())) // lane_bytes
     return max(min(best, affordable), 1)
+
+
+def _element_bytes(space: Space) -> int:
+    """Return the bytes of an element of `space` in a log, or 0 if it is an index or is not kept."""
+    kept = None if is_index(space) else loggable_space(space)
+    return 0 if kept is None else stack_elements(kept, []).itemsize * gym.spaces.flatdim(kept)
 
 
 def _state_bytes(agent: object) -> int:

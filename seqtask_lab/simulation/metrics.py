@@ -18,10 +18,8 @@ from seqtask_envs.support.spaces import Env, index_count
 from seqtask_envs.support.warnings import warn
 from seqtask_envs.theory.exploration import worst_case_gap
 from seqtask_envs.theory.robust import robust_rows, worst_case_rows
-from seqtask_lab.simulation.planned_run import PlannedRun
-from seqtask_lab.simulation.returns import Scorers, greedy_return
+from seqtask_lab.simulation.returns import LATER, ReturnMetrics, ReturnOptions
 from seqtask_lab.simulation.run import Fitted, Keeps, Run
-from seqtask_lab.simulation.stepped_run import SteppedRun
 from wrappers.core.stack import own_env
 
 PULLS = "pulls"
@@ -36,10 +34,20 @@ def keywords_for(metric: Metric, env: Env | None) -> dict[str, Env | None]:
 
 
 class Extras(NamedTuple):
-    """The optional metrics of an experiment: whether to count `pulls`, and the user's `own` functions by name."""
+    """What an experiment asks to have measured, beyond the defaults.
+
+    Attributes:
+        pulls: Whether to count the pulls of each action.
+        own: The user's own functions, by name.
+        returns: The returns that it names, and the number of episodes that sample one.
+        fit_at: Whether the offline learner is fitted at `"every"` checkpoint or only the `"last"`. None stands for
+            the last where its policy has no exact score, since such fits are costly, and otherwise for every one.
+    """
 
     pulls: bool = False
     own: Mapping[str, Metric] = {}
+    returns: ReturnOptions = ReturnOptions()
+    fit_at: str | None = None
 
     @property
     def keeps(self) -> Keeps:
@@ -68,9 +76,21 @@ class Extras(NamedTuple):
 
 
 Column = tuple[str, int]  # a metric, and the round at which it is measured
-Fit = Callable[
-    [Scorer], Fitted
-]  # fits the offline learner to a run so far, given the scorer of the later task
+
+
+class Probes(NamedTuple):
+    """The measurements of one run that need more than the run itself.
+
+    Attributes:
+        returns: Gives those of `episode_return` and `evaluation_return` that apply.
+        fit: Fits the offline learner to the run so far, given the scorer of the later task.
+        sample_later: Fits it where there is no such scorer, and gives its policy's sampled return.
+    """
+
+    returns: Callable[[], dict[str, float]]
+    fit: Callable[[Scorer], Fitted]
+    sample_later: Callable[[], float]
+
 
 BUILT_IN = (
     "cumulative_regret", "cumulative_reward", "simple_regret", "objective", "task_regret", "robust_simple_regret",
@@ -125,8 +145,7 @@ class MetricRecorder:
         learner: The offline learner, if there is one.
         checkpoints: The rounds at which to measure, in rising order.
         extras: The optional metrics.
-        scorers: In a finite MDP whose model is known, the scorer of each task; otherwise none.
-        evaluates: Whether the agent has a greedy policy for `evaluation_return` to score there.
+        returns: The returns that apply.
 
     Attributes:
         columns: The metric and round of each column of the results.
@@ -139,8 +158,7 @@ class MetricRecorder:
         learner: Learner | None,
         checkpoints: tuple[int, ...],
         extras: Extras,
-        scorers: Scorers = (),
-        evaluates: bool = False,
+        returns: ReturnMetrics,
     ) -> None:
         own = own_env(env)
         schedule = None if own is None else own.schedule
@@ -150,26 +168,29 @@ class MetricRecorder:
         self._is_checkpoint = set(checkpoints)
         self._learner = learner
         self._task_ends: list[int] = []
-        metrics = ["cumulative_regret", "cumulative_reward"] if schedule or scorers else ["cumulative_reward"]
         self._deploy_horizon = 0
         self._radius: float | None = None
         self._later: Scorer | None = None
+        offline: list[str] = []  # the metrics of the learner
         if schedule is not None:
             if starts := [start for start in schedule.starts if 0 < start < checkpoints[-1]]:
                 self._task_ends = [*starts, checkpoints[-1]]
             if learner is not None:
-                metrics += self._deployment_metrics(schedule, learner)
-        elif learner is not None:
-            metrics.append("simple_regret")
-            self._later = scorers[-1]
-        self._evaluators = scorers if evaluates else ()
-        if scorers:
-            # A user's own metric keeps its name, if it is one of these.
-            returns = {"evaluation_return": evaluates, "later_return": learner is not None}
-            metrics += [name for name, applies in returns.items() if applies and name not in extras.own]
+                offline = self._deployment_metrics(schedule, learner)
+        elif learner is not None and returns.scorers:
+            offline = ["simple_regret"]
+            self._later = returns.scorers[-1]
+        metrics = ["cumulative_regret"] if schedule or returns.scorers else []
+        metrics += ["cumulative_reward", *offline, *returns.names]
         metrics += extras.names(index_count((env if own is None else own).action_space))
+        offline += [LATER] if LATER in returns.names else []
+        fit_at = extras.fit_at or ("last" if returns.samples_later else "every")
+        fits = checkpoints if fit_at == "every" else checkpoints[-1:]
+        self._fits_at = set(fits if offline else ())
         self._metrics = metrics
-        self.columns: list[Column] = [(metric, step) for metric in metrics for step in checkpoints]
+        self.columns: list[Column] = [
+            (metric, step) for metric in metrics for step in (fits if metric in offline else checkpoints)
+        ]
         self.columns += [("task_regret", step) for step in self._task_ends]
         self.stops = sorted({*checkpoints, *self._task_ends})
 
@@ -192,9 +213,13 @@ class MetricRecorder:
                 metrics.append("worst_case_objective")
         return metrics
 
-    def take(self, run: Run, fit: Fit, stop: int) -> dict[Column, Floats]:
-        """Measure `run`, which has just reached one of the `stops`. `fit` gives the offline learner's policies."""
-        values = self._at_checkpoint(run, fit, stop) if stop in self._is_checkpoint else {}
+    def take(self, run: Run, probes: Probes, stop: int) -> dict[Column, Floats]:
+        """Measure `run`, which has just reached one of the `stops`, with the help of its `probes`."""
+        values = {}
+        if stop in self._is_checkpoint:
+            values = self._of_learner(run, probes, stop) if stop in self._fits_at else {}
+            values |= {name: np.array([value]) for name, value in probes.returns().items()}
+            values |= {"cumulative_reward": run.reward.copy(), **self._extras.take(run, self._env)}
         values["cumulative_regret"] = run.regret.copy()
         return {(metric, stop): each for metric, each in values.items()}
 
@@ -208,23 +233,18 @@ class MetricRecorder:
             taken["task_regret", end] = regret
         return np.column_stack([taken[column] for column in self.columns])
 
-    def _at_checkpoint(self, run: Run, fit: Fit, step: int) -> dict[str, Floats]:
-        values = {"cumulative_reward": run.reward.copy()}
-        if self._evaluators:
-            assert isinstance(run, SteppedRun | PlannedRun)
-            greedy = greedy_return(run.agent, self._evaluators[run.task_index], run.task_index)
-            values["evaluation_return"] = np.array([greedy])
-        own = self._extras.take(run, self._env)
+    def _of_learner(self, run: Run, probes: Probes, step: int) -> dict[str, Floats]:
         if self._later is None:
-            return values | own
-        policies, tallies = fit(self._later)
+            return {LATER: np.array([probes.sample_later()])}
+        values = {}
+        policies, tallies = probes.fit(self._later)
         if step == self._checkpoints[-1] and tallies is not None and isinstance(self._learner, TallyLearner):
             for text in self._learner.warnings(tallies):
                 warn(text)
         values["simple_regret"] = self._later.regret(policies)
         if values["simple_regret"].min() < -1e-9 * np.abs(self._later.gaps).max():
             warn("a learnt policy beats the best in its task's class, so it lies outside that class")
-        values["later_return"] = self._later.bounds[1] - values["simple_regret"]
+        values[LATER] = self._later.bounds[1] - values["simple_regret"]
         values["objective"] = run.regret + self._deploy_horizon * values["simple_regret"]
         if self._radius is not None:
             worst = worst_case_rows(policies, self._means, self._radius).max(axis=-1)
@@ -232,7 +252,7 @@ class MetricRecorder:
         if "worst_case_simple_regret" in self._metrics and tallies is not None:
             errors = gap_errors(tallies, self._later.task.noise_scale)
             values["worst_case_simple_regret"] = values["worst_case_objective"] = errors
-        return values | own
+        return values
 
     def finish(self, values: Floats) -> None:
         """Complete, in `values[replicate][column]`, the metrics that depend on every replicate."""

@@ -22,10 +22,11 @@ class Fitted(NamedTuple):
 
 
 class Keeps(NamedTuple):
-    """What a run must keep beyond its totals: the pulls of each action, or each replicate's log."""
+    """What a run must keep beyond its totals: the pulls of each action, each replicate's log, or its true returns."""
 
     pulls: bool = False
     log: bool = False
+    returns: bool = False
 
 
 TOTALS_ONLY = Keeps()

@@ -46,9 +46,14 @@ class Runner(NamedTuple):
     planned: bool = False
 
     @property
+    def compiled(self) -> bool:
+        """Whether the compiled loop runs the replicates, a block at a time."""
+        return self.compiled_env is not None
+
+    @property
     def in_python(self) -> bool:
         """Whether Python runs for each replicate or round, so that threads cannot share the work."""
-        return self.compiled_env is None or self.calls_back or self.keeps.log
+        return not self.compiled or self.calls_back or self.keeps.log
 
 
 def choose_runner(
@@ -84,7 +89,7 @@ def choose_runner(
 def _can_plan(env: Env, agent: Agent, keeps: Keeps) -> bool:
     """Return whether a `PlannedRun` can play `agent` on `env`, and keep what `keeps` asks for."""
     own = own_env(env)
-    if not isinstance(own, MDPEnv) or not is_transparent(env) or as_episodic(agent) is None:
+    if keeps.returns or not isinstance(own, MDPEnv) or not is_transparent(env) or as_episodic(agent) is None:
         return False
     has_late_wrapper = len(delay_layers(env)) > (own.delay_model is not None)
     has_weights = all(task.weights is not None for task in own.tasks)

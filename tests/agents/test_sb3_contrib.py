@@ -60,9 +60,11 @@ def test_other_algorithms_are_logged_and_trained(make):
     assert not np.array_equal(model.policy.parameters_to_vector(), before)
 
 
-def test_a_model_without_discrete_actions_is_refused():
+def test_a_model_without_discrete_actions_has_no_probabilities():
+    model = SAC("MlpPolicy", "Pendulum-v1", buffer_size=9)
+    assert SB3Agent(model).probabilities(np.zeros(3)) is None
     with pytest.raises(InputError, match="Discrete actions"):
-        SB3Agent(SAC("MlpPolicy", "Pendulum-v1", buffer_size=9))
+        action_probabilities(model, [np.zeros(3)])
 
 
 class Noisy(FlattenExtractor):

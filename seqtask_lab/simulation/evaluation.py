@@ -1,0 +1,73 @@
+"""Playing a policy for some episodes on a fresh env without delay, so that training is not disturbed."""
+
+import copy
+import itertools
+import math
+
+import gymnasium as gym
+
+from agents.core.interface import Agent
+from seqtask_envs.model.stacks import time_limit
+from seqtask_envs.model.wrapped_tasks import tasks_of
+from seqtask_envs.support.spaces import Env, layers
+from seqtask_envs.support.warnings import warn
+from seqtask_lab.simulation.run import Tick
+from seqtask_lab.simulation.runner import copy_for_replicate
+from seqtask_lab.simulation.true_returns import TrueReturns
+from wrappers import ContaminatedDelay, RecordLog
+from wrappers.core.late_wrapper import LateWrapper
+from wrappers.core.stack import own_env
+
+MOST_STEPS = 30_000  # of an episode without a time limit; Atari's own limit is 27,000
+
+_LEFT_OUT = (LateWrapper, ContaminatedDelay, RecordLog)
+
+
+def evaluation_env(unused: Env, training: Env, index: int, seed: int) -> Env:
+    """Return an env like `training` on which to evaluate, without its delays, and held at the task `index`.
+
+    The innermost env is a copy of that of `unused`, which has never been stepped, with its generators branched by
+    `seed`. The wrappers are copies of those of `training` as they are now, with their running statistics frozen.
+    """
+    own = own_env(unused)
+    env = copy_for_replicate(unused.unwrapped, seed, shared=[] if own is None else [own.schedule])
+    if (fresh := own_env(env)) is not None:
+        fresh.reconfigure(fresh.schedule, None)
+    *wrappers, bottom = layers(training)
+    kept = [layer for layer in wrappers if not (isinstance(layer, _LEFT_OUT) or hasattr(layer, "relabel"))]
+    copies = {id(layer): env for layer in (bottom, *wrappers) if not any(layer is each for each in kept)}
+    for layer in reversed(copy.deepcopy(kept, copies)):
+        assert isinstance(layer, gym.Wrapper)
+        layer.env, env = env, layer
+        if hasattr(layer, "update_running_mean"):
+            layer.update_running_mean = False
+    if len(tasks_of(env, any_actions=True)[0]) > 1:
+        env.get_wrapper_attr("set_phase")(index)
+    return env
+
+
+def sampled_return(env: Env, player: Agent, episodes: int, seed: int, tick: Tick) -> float:
+    """Return the mean true return of `player` in so many `episodes` of `env`, or NaN if one does not end.
+
+    Each episode has its own seed, counted up from `seed`. The player is shown no reward. `tick` is told that no steps
+    of training were done, so that it can stop the work.
+    """
+    returns = TrueReturns(env)
+    most = max(time_limit(env) or 0, MOST_STEPS)
+    for episode in range(episodes):
+        tick(0)
+        observation = env.reset(seed=(seed + episode) % 2**32)[0]
+        returns.begin_episode()
+        for steps in itertools.count(1):
+            observation, _, terminated, truncated, _ = env.step(player.act(observation))
+            player.observe(observation, 0.0, terminated, truncated, {})
+            if terminated or truncated:
+                break
+            if steps == most:
+                warn(
+                    f"an evaluation episode had not ended after {most:,} steps, so its return is not known and is "
+                    "given as NaN; give the env a time limit, as max_episode_steps"
+                )
+                return math.nan
+        returns.end_episode()
+    return returns.take_mean()
