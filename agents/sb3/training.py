@@ -92,11 +92,12 @@ class ReplayTrainer(Trainer):
         """Return the action that `model.learn` would take at `inputs`, with its warm-up and its action noise."""
         model = self._model
         self._renew_noise(getattr(model, "actor", None), self._steps)
-        last, model._last_obs = model._last_obs, inputs
+        last = model._last_obs
+        vars(model).update(_last_obs=inputs)
         try:
             action, self._drawn = model._sample_action(model.learning_starts, model.action_noise)
         finally:
-            model._last_obs = last
+            vars(model).update(_last_obs=last)
         return action[0]
 
     def _train(self, step: Transition) -> bool:

@@ -81,7 +81,7 @@ class ReturnMetrics:
         self, env: Env, agent: Agent, has_learner: bool, options: ReturnOptions, taken: Collection[str]
     ) -> None:
         self._env = env
-        self._options = options
+        self._asked = options
         self.scorers = exact_scorers(env)
         is_foreign = own_env(env) is None
         self.samples_later = has_learner and is_foreign and not self.scorers
@@ -105,7 +105,7 @@ class ReturnMetrics:
             assert isinstance(run, SteppedRun)
             assert run.returns is not None
             values[EPISODE] = run.returns.take_mean()
-            if math.isnan(values[EPISODE]) and EPISODE in self._options.named:
+            if math.isnan(values[EPISODE]) and EPISODE in self._asked.named:
                 warn(
                     f"{EPISODE} is NaN at a checkpoint if some replicate has ended no episode since the one before; "
                     "set the checkpoints further apart"
@@ -155,7 +155,7 @@ class ReturnMetrics:
                 return math.nan
             env = evaluation_env(self._env, run.env, index, for_env)
             try:
-                return sampled_return(env, player, self._options.episodes or DEFAULT_EPISODES, for_env, tick)
+                return sampled_return(env, player, self._asked.episodes or DEFAULT_EPISODES, for_env, tick)
             finally:
                 env.unwrapped.close()
 

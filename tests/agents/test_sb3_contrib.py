@@ -11,7 +11,7 @@ from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from agents.sb3 import LogCallback, SB3Agent
+from agents.sb3 import LogCallback, SB3Agent, action_probabilities
 from seqtask_envs import InputError
 from tests.helpers import play
 from wrappers.sb3 import SB3VecEnv

@@ -60,9 +60,7 @@ def test_another_suites_env_gives_its_reward():
         "env": {"id": "CartPole-v1"},
         "agents": [{"kind": "uniform"}],
     }
-    assert seqtask_lab.run(experiment).summary[["metric", "mean"]].to_numpy().tolist() == [
-        ["cumulative_reward", 80]
-    ]
+    assert row(seqtask_lab.run(experiment).summary, "cumulative_reward", 80)["mean"] == 80
 
 
 def test_cases_and_sweeps():
