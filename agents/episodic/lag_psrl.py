@@ -13,7 +13,6 @@ The states are seen at once, so the transitions need no allowance for the delay.
 import math
 
 import numpy as np
-from scipy import linalg
 
 from agents.core.episodic_agent import EpisodicAgent
 from agents.episodic.psrl import draw_transitions
@@ -27,11 +26,14 @@ from agents.shared.lag_history import (
     open_round,
     start_lag_history,
 )
+from agents.shared.solving import solve_upper
 from seqtask_envs.jit import Linked, kernel
 from seqtask_envs.model.wrapped_tasks import Source, require_unwrapped
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
+
+_ROOM = 512  # episodes that one call of the kernel adds to the regression
 
 
 class LagPSRL(EpisodicAgent):
@@ -72,7 +74,7 @@ class LagPSRL(EpisodicAgent):
 
     def start(self) -> None:
         """Begin with an empty history."""
-        self._history = start_lag_history(1, self._features.shape[1], self._counted is not False)
+        self._regression = _Regression(self._features.shape[1], self._counted is not False, self._fits_lags)
         self._is_empty = True
         self._unit = 2 * self.noise_scale or 1.0
 
@@ -80,9 +82,9 @@ class LagPSRL(EpisodicAgent):
         """Add each of `episodes` to the lag regression, with its feature and what arrived during it."""
         is_seen = not np.isnan(episodes.arrivals).any()
         if self._is_empty and self._counted is None and not is_seen:
-            self._history = start_lag_history(1, self._features.shape[1], False)
+            self._regression = _Regression(self._features.shape[1], False, self._fits_lags)
         self._is_empty = False
-        if self._history.fit.counted and not is_seen:
+        if self._regression.counted and not is_seen:
             raise InputError(_UNCOUNTED)
         count, cells = len(episodes.lengths), len(self._features)
         places = np.repeat(np.arange(count), episodes.lengths) * cells
@@ -91,15 +93,11 @@ class LagPSRL(EpisodicAgent):
         )
         root = math.sqrt(self.stages)
         features = visits.reshape(count, cells) @ self._features / root
-        arrived = episodes.totals / (root * self._unit), episodes.arrivals
-        work = 20 * features.size * (self._features.shape[1] + 20)
-        Linked(_add_episodes, self._history, features, *arrived, work=work).run(self._fits_lags)
+        self._regression.add(features, episodes.totals / (root * self._unit), episodes.arrivals)
 
     def plan(self) -> Floats:
         """Draw the rewards and the transitions from their posteriors, and return the optimal policy."""
-        theta, factor, variance = self._posterior()
-        noise = self.scale * math.sqrt(variance) * self.rng.standard_normal(theta.size)
-        drawn = theta + linalg.solve_triangular(factor, noise, trans="T", lower=True)
+        drawn = self._regression.draw(self.scale * self.rng.standard_normal(self._features.shape[1]))
         return self._policy(drawn, draw_transitions(self.counts.moves, self.rng))
 
     def plan_length(self) -> int:
@@ -108,14 +106,7 @@ class LagPSRL(EpisodicAgent):
 
     def greedy_plan(self) -> Floats:
         """Return the optimal policy of the estimated rewards and transitions."""
-        return self._policy(self._posterior()[0], self.counts.transitions())
-
-    def _posterior(self) -> tuple[Floats, Floats, float]:
-        """Return θ, the lower Cholesky factor of V + I / 4, and the variance of the noise."""
-        fit = self._history.fit
-        variance = np.zeros(1)
-        Linked(_estimate, self._history, variance, work=fit.theta.size**3).run(0)
-        return fit.theta, fit.factor, float(variance[0])
+        return self._policy(self._regression.draw(0.0), self.counts.transitions())
 
     def _policy(self, theta: Floats, transitions: Floats) -> Floats:
         rewards = (self._features @ theta).reshape(self.n_states, self.n_actions)
@@ -125,13 +116,41 @@ class LagPSRL(EpisodicAgent):
 _UNCOUNTED = "LagPSRL cannot count the returns that arrive, since the env shows only sums; leave counts out"
 
 
+class _Regression:
+    """One lag regression with features of this `dimension`. Its kernels are linked once, since linking is slow."""
+
+    def __init__(self, dimension: int, counted: bool, fits_lags: bool) -> None:
+        self.counted = counted
+        history = start_lag_history(1, dimension, counted)
+        self._rounds = np.zeros((_ROOM, dimension)), np.zeros(_ROOM), np.zeros(_ROOM)
+        self._drawn = np.zeros(dimension)
+        self._add = Linked(
+            _add_episodes, history, *self._rounds, fits_lags, work=20 * dimension * (dimension + 20)
+        )
+        self._draw = Linked(_draw, history, self._drawn, work=dimension**3)
+
+    def add(self, features: Floats, totals: Floats, arrivals: Floats) -> None:
+        """Add a round for each row of `features`, with the sum and the number of the returns that arrived in it."""
+        for first in range(0, totals.size, _ROOM):
+            count = min(totals.size - first, _ROOM)
+            for room, given in zip(self._rounds, (features, totals, arrivals), strict=True):
+                room[:count] = given[first : first + count]
+            self._add.run(count)
+
+    def draw(self, noise: Floats | float) -> Floats:
+        """Return θ + s L⁻ᵀ `noise`, where L Lᵀ = V + I / 4. With standard normal noise, that is a posterior draw."""
+        self._drawn[:] = noise
+        self._draw.run(0)
+        return self._drawn.copy()
+
+
 @kernel
 def _add_episodes(
-    history: LagHistory, features: Floats, totals: Floats, arrivals: Floats, fits_lags: int
+    history: LagHistory, features: Floats, totals: Floats, arrivals: Floats, fits_lags: bool, count: int
 ) -> int:
-    """Add a round to the one lane of `history` for each row of `features`, `totals` and `arrivals`."""
+    """Add a round to the one lane of `history` for each of the first `count` of `features`, `totals` and `arrivals`."""
     fit = history.fit
-    for episode in range(totals.size):
+    for episode in range(count):
         if not fits_lags:
             add_row(fit, 0, features[episode], totals[episode], arrivals[episode] if fit.counted else 1.0)
             continue
@@ -146,6 +165,11 @@ def _add_episodes(
 
 
 @kernel
-def _estimate(history: LagHistory, variance: Floats, lane: int) -> int:
-    variance[0] = estimate(history.fit, lane)
+def _draw(history: LagHistory, noise: Floats, lane: int) -> int:
+    """Replace `noise` by what `_Regression.draw` returns."""
+    fit = history.fit
+    deviation = math.sqrt(estimate(fit, lane))
+    solve_upper(fit.factor, noise, noise.size)
+    for entry in range(noise.size):
+        noise[entry] = fit.theta[entry] + deviation * noise[entry]
     return 0

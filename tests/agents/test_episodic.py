@@ -249,7 +249,7 @@ def test_lag_psrl_fits_the_lag_regression_of_its_episodes(mode):
             )
             features, totals, counts = (np.array(column, float) for column in zip(*rows, strict=True))
             if counts.any() and len(rows) - 1 - np.argmax(counts > 0) in (41, 61, 92):  # ⌈8 · 1.5^k⌉
-                assert agent._posterior()[0] == pytest.approx(
+                assert agent._regression.draw(0.0) == pytest.approx(
                     naive_refit(features, totals, counts, mode == "anonymous")
                 )
                 checked += 1
