@@ -24,6 +24,7 @@ from seqtask_envs.support.checks import InputError
 _MOST_BATCH_STEPS = 1 << 15  # so that memory does not grow with how long a plan stands
 _ACTIONS, _PLANS = range(2)  # places in `PlanArrays.streams`
 _NEW_EPISODE, _CHECK = -1, -2  # requests to `_serve`, in place of a context
+_CERTAIN = np.ones(1)  # the weights of a single plan
 
 
 class Algorithm(Protocol):
@@ -65,12 +66,13 @@ def choose_plan(arrays: PlanArrays) -> int:
 @kernel
 def choose_action(arrays: PlanArrays, context: int) -> int:
     """Draw an action from the present episode's plan, at the `context` `stage * states + state`."""
-    return pick(arrays.policies[context, :, arrays.chosen[0]], arrays.streams, _ACTIONS)
+    row = arrays.policies[np.uint64(context), :, np.uint64(arrays.chosen[0])]  # unsigned indices are faster
+    return pick(row, arrays.streams, _ACTIONS)
 
 
 @kernel
 def _count_faults(arrays: PlanArrays) -> int:
-    """Return how many rows of the plans are not distributions over the allowed actions."""
+    """Return 0 if each row of the plans is a distribution over the allowed actions, and otherwise more."""
     contexts, actions, plans = arrays.policies.shape
     faults = 0
     for first in range(0, contexts, arrays.allowed.shape[0]):
@@ -78,10 +80,9 @@ def _count_faults(arrays: PlanArrays) -> int:
             for plan in range(plans):
                 total = 0.0
                 for action in range(actions):
-                    chance = arrays.policies[first + state, action, plan]
-                    total += (
-                        chance if chance == 0.0 or (chance > 0.0 and arrays.allowed[state, action]) else 2.0
-                    )
+                    chance = arrays.policies[np.uint64(first + state), action, plan]
+                    total += chance
+                    faults += int(chance < 0.0) | (int(chance > 0.0) & int(not arrays.allowed[state, action]))
                 faults += int(not abs(total - 1.0) <= 1e-6)
     return faults
 
@@ -211,7 +212,9 @@ class PlanFollower:
 
     def _installed(self, answer: ArrayLike | Plans) -> Plans:
         """Check the `answer` of the agent's `plan`, and copy it into `arrays`."""
-        weights, policies = answer if isinstance(answer, Plans) else Plans.of(self._by_stage("plan", answer))
+        weights, policies = (
+            answer if isinstance(answer, Plans) else (_CERTAIN, self._by_stage("plan", answer)[None])
+        )
         if len(weights) != len(self.arrays.weights):
             self._link(len(weights))
         arrays = self.arrays

@@ -20,6 +20,8 @@ from seqtask_envs.support.arrays import TIE, Bools, Floats, Ints
 from seqtask_envs.support.checks import InputError
 
 _LEAST, _MOST, _NOISE = range(3)  # places in `constants`
+_SPARSE = 4  # a list is faster than a table if at most one in so many transitions is possible
+_ALL = -1  # in place of the length of that list
 
 
 class Solution(NamedTuple):
@@ -40,10 +42,12 @@ class _Tables(NamedTuple):
     penalties: Floats  # [state][action]
     allowed: Bools  # [state][action]
     constants: Floats
-    # The transitions that are not 0, row after row, and where each row's end
+    # A cell is `state * actions + action`. Where few transitions are possible, those are listed: the cell, the next
+    # state and the chance of each. Otherwise `chances` has all of them, as [next state][cell].
+    cells: Ints
     successors: Ints
     chances: Floats
-    ends: Ints
+    moments: Floats  # [the mean of the next state's value, and of its square][cell]
     state_values: Floats  # [stage, and one more of zeros][state]
     solution: Solution
 
@@ -60,9 +64,10 @@ class Planner:
             penalties=np.zeros(shape),
             allowed=np.array(allowed),
             constants=np.zeros(3),
-            successors=np.zeros(size, np.int64),
+            cells=np.zeros(size // _SPARSE, np.int64),
+            successors=np.zeros(size // _SPARSE, np.int64),
             chances=np.zeros(size),
-            ends=np.zeros(allowed.size, np.int64),
+            moments=np.zeros((2, allowed.size)),
             state_values=np.zeros((stages + 1, states)),
             solution=Solution(np.zeros((stages, *shape)), np.zeros((stages, *shape))),
         )
@@ -95,7 +100,8 @@ class Planner:
         tables.rewards[...] = rewards
         tables.transitions[...] = transitions[..., :states]
         tables.penalties[...] = penalties
-        tables.constants[:] = least, most, noise
+        constants = tables.constants
+        constants[_LEAST], constants[_MOST], constants[_NOISE] = least, most, noise
         if self._solve.run(0):
             raise InputError(
                 "backward induction met NaN, a negative probability, or a reward of +inf with no bound on the rewards; "
@@ -118,19 +124,28 @@ class Planner:
 @kernel
 def _solve(tables: _Tables, request: int) -> int:
     """Fill `tables.solution`. Return 1 if the input makes no sense, and otherwise 0."""
-    faults = _list_successors(tables)
+    faults = 0
+    possible = 0
+    for chance in tables.transitions.flat:
+        faults += int(not chance >= 0.0)
+        possible += int(chance != 0.0)
+    listed = _arrange(tables, possible)
+    penalised = 0
+    for penalty in tables.penalties.flat:
+        penalised |= int(penalty != 0.0)
     values = tables.solution.values
     stages, states, actions = values.shape
     for stage in range(stages - 1, -1, -1):
         left = stages - stage
+        most = left * tables.constants[_MOST]
+        for moment in range(1 + penalised):
+            _expect(tables, listed, tables.state_values[stage + 1], moment)
         for state in range(states):
             best = -math.inf
             for action in range(actions):
-                value = _backup(tables, state, action, tables.state_values[stage + 1])
+                value = _backup(tables, state, action)
                 faults += int(math.isnan(value))
-                value = (
-                    min(value, left * tables.constants[_MOST]) if tables.allowed[state, action] else -math.inf
-                )
+                value = min(value, most) if tables.allowed[state, action] else -math.inf
                 values[stage, state, action] = value
                 best = max(best, value)
             faults += int(best == math.inf)
@@ -142,38 +157,51 @@ def _solve(tables: _Tables, request: int) -> int:
 
 
 @kernel
-def _list_successors(tables: _Tables) -> int:
-    """List the transitions that are not 0, which are few in most MDPs. Return how many are negative or NaN."""
+def _arrange(tables: _Tables, possible: int) -> int:
+    """Write out the transitions, of which so many are `possible`. Return how many are listed, or else `_ALL`."""
     states, actions = tables.rewards.shape
+    is_sparse = possible <= tables.cells.size
     count = 0
-    faults = 0
     for state in range(states):
         for action in range(actions):
+            cell = state * actions + action
             for following in range(states):
                 chance = tables.transitions[state, action, following]
-                if chance != 0.0:
-                    faults += int(not chance > 0.0)
+                if not is_sparse:
+                    tables.chances[np.uint64(following * states * actions + cell)] = chance
+                elif chance != 0.0:
+                    tables.cells[count] = cell
                     tables.successors[count] = following
                     tables.chances[count] = chance
                     count += 1
-            tables.ends[state * actions + action] = count
-    return faults
+    return count if is_sparse else _ALL
 
 
 @kernel
-def _backup(tables: _Tables, state: int, action: int, later: Floats) -> float:
-    """Return the Q-value of an `action` in a `state` before it is capped, from the next stage's values, `later`."""
-    cell = state * tables.rewards.shape[1] + action
-    mean = 0.0
-    mean_square = 0.0
-    for place in range(tables.ends[cell - 1] if cell else 0, tables.ends[cell]):
-        value = later[np.uint64(tables.successors[np.uint64(place)])]
-        share = tables.chances[np.uint64(place)] * value
-        mean += share
-        mean_square += share * value
+def _expect(tables: _Tables, listed: int, later: Floats, moment: int) -> None:
+    """Fill one row of `tables.moments` from the next stage's values, `later`. Both ways add in the same order."""
+    out = tables.moments[moment]
+    for cell in range(out.size):
+        out[cell] = 0.0
+    for place in range(listed):
+        value = later[np.uint64(tables.successors[place])]
+        out[np.uint64(tables.cells[place])] += tables.chances[place] * (square(value) if moment else value)
+    if listed == _ALL:
+        for following in range(later.size):
+            value = square(later[following]) if moment else later[following]
+            for cell in range(out.size):
+                out[cell] += tables.chances[np.uint64(following * out.size + cell)] * value
+
+
+@kernel
+def _backup(tables: _Tables, state: int, action: int) -> float:
+    """Return the Q-value of an `action` in a `state` before it is capped, from `tables.moments`."""
+    cell = np.uint64(state * tables.rewards.shape[1] + action)
+    mean = tables.moments[0, cell]
     penalty = tables.penalties[state, action]
     if penalty != 0.0:
-        mean -= penalty * math.sqrt(square(tables.constants[_NOISE]) + max(mean_square - square(mean), 0.0))
+        variance = max(tables.moments[1, cell] - square(mean), 0.0)
+        mean -= penalty * math.sqrt(square(tables.constants[_NOISE]) + variance)
     return float(tables.rewards[state, action] + mean)
 
 
@@ -181,9 +209,10 @@ def _backup(tables: _Tables, state: int, action: int, later: Floats) -> float:
 def _share_among_best(values: Floats, allowed: Bools, best: float, out: Floats) -> None:
     """Write to `out` equal probabilities for the `allowed` actions whose `values` are `best`, up to rounding."""
     least = best - TIE * abs(best)
-    count = 0
+    count = 0.0
+    for action in range(out.size):  # with no branch, since which action is best cannot be predicted
+        out[action] = int(allowed[action]) & int(values[action] >= least)
+        count += out[action]
+    share = 1.0 / max(count, 1.0)
     for action in range(out.size):
-        count += int(allowed[action] and values[action] >= least)
-    share = 1.0 / max(count, 1)
-    for action in range(out.size):
-        out[action] = share if allowed[action] and values[action] >= least else 0.0
+        out[action] *= share

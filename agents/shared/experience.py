@@ -5,8 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seqtask_envs.jit import Linked, kernel
 from seqtask_envs.model.mdp import MDPShape
 from seqtask_envs.support.arrays import Bools, Floats, Ints
+from seqtask_envs.support.checks import InputError
+
+_ROOM = 8192  # steps that `Counts` adds in one call of its kernel
 
 
 class Episodes(NamedTuple):
@@ -45,6 +49,37 @@ class Episodes(NamedTuple):
         return self._replace(rewards=np.repeat(self.totals / self.lengths, self.lengths))
 
 
+class _Steps(NamedTuple):
+    states: Ints
+    actions: Ints
+    rewards: Floats
+    next_states: Ints
+    terminated: Bools
+
+
+@kernel
+def _add_steps(
+    visits: Floats, rewards: Floats, moves: Floats, steps: _Steps, shows_last_state: bool, count: int
+) -> int:
+    """Add the first `count` of `steps` to the tables of `Counts`. Return 1, and add none, if any is outside them."""
+    states, actions, columns = moves.shape
+    faults = 0
+    for step in range(count):
+        faults |= int(not 0 <= steps.states[step] < states) | int(not 0 <= steps.next_states[step] < states)
+        faults |= int(not 0 <= steps.actions[step] < actions)
+    if faults:
+        return 1
+    for step in range(count):
+        state, action = np.uint64(steps.states[step]), np.uint64(steps.actions[step])
+        visits[state, action] += 1.0
+        rewards[state, action] += steps.rewards[step]
+        if columns > states and steps.terminated[step]:
+            moves[state, action, states] += 1.0
+        elif shows_last_state or not steps.terminated[step]:
+            moves[state, action, np.uint64(steps.next_states[step])] += 1.0
+    return 0
+
+
 class Counts:
     """The sufficient statistics of the steps taken in a finite MDP, pooled over its stages.
 
@@ -60,21 +95,39 @@ class Counts:
     """
 
     def __init__(self, mdp: MDPShape, n_actions: int) -> None:
-        self._mdp = mdp
         self.visits = np.zeros((mdp.states, n_actions))
         self.rewards = np.zeros((mdp.states, n_actions))
         self.moves = np.zeros((mdp.states, n_actions, mdp.states + (not mdp.shows_stage)))
+        self._steps = _Steps(*(np.zeros(_ROOM, kind) for kind in (np.int64, np.int64, float, np.int64, bool)))
+        tables = self.visits, self.rewards, self.moves
+        self._add = Linked(_add_steps, *tables, self._steps, mdp.shows_last_state)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self):  # the kernel adds to these very arrays
+            vars(self)[name][...] = value
+        else:
+            super().__setattr__(name, value)
 
     def add(self, states: Ints, actions: Ints, rewards: Floats, next_states: Ints, terminated: Bools) -> None:
         """Count some steps, which are given by the arrays of the same names in `Episodes`."""
-        cells = states * self.visits.shape[1] + actions
-        np.add.at(self.visits.reshape(-1), cells, 1.0)
-        np.add.at(self.rewards.reshape(-1), cells, rewards)
-        if not self._mdp.shows_stage:
-            next_states = np.where(terminated, self._mdp.states, next_states)
-        elif not self._mdp.shows_last_state:
-            cells, next_states = cells[~terminated], next_states[~terminated]
-        np.add.at(self.moves.reshape(-1), cells * self.moves.shape[2] + next_states, 1.0)
+        count = len(states)
+        if count > _ROOM:
+            for first in range(0, count, _ROOM):
+                self.add(
+                    *(
+                        each[first : first + _ROOM]
+                        for each in (states, actions, rewards, next_states, terminated)
+                    )
+                )
+            return
+        steps = self._steps
+        steps.states[:count] = states
+        steps.actions[:count] = actions
+        steps.rewards[:count] = rewards
+        steps.next_states[:count] = next_states
+        steps.terminated[:count] = terminated
+        if self._add.run(count):
+            raise InputError(f"a step's state or action is outside the counts' shape, {self.visits.shape}")
 
     def mean_rewards(self, untried: float = 0.0) -> Floats:
         """Return the mean reward `[state][action]` so far, with the value `untried` where there has been no visit."""

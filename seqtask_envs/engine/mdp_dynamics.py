@@ -66,13 +66,19 @@ def pick(probabilities: Floats, streams: Words, which: int) -> int:
 
     If rounding leaves the number beyond their sum, the last possible index takes it.
     """
-    left = uniform(streams[which])
-    streams[which] += STRIDE
+    word = streams[which]
+    streams[which] = word + STRIDE
+    for index in range(probabilities.size):
+        if probabilities[index] >= 1.0:  # most rows are certain, and computing the number is slow
+            return index
+    left = uniform(word)
     picked = 0
     for index in range(probabilities.size):
-        if left >= 0.0 and probabilities[index] > 0.0:
+        if probabilities[index] > 0.0:
             picked = index
-        left -= probabilities[index]
+            left -= probabilities[index]
+            if left < 0.0:
+                break
     return picked
 
 
@@ -87,19 +93,22 @@ def begin(world: MDPWorld, walker: Walker) -> int:
 @kernel
 def move(world: MDPWorld, walker: Walker, action: int) -> int:
     """Play an allowed `action`: draw the outcomes into `walker.record`, move `walker` on, and return its new state."""
-    state = walker.state[0]
+    state, played = np.uint64(walker.state[0]), np.uint64(action)  # unsigned indices are faster
+    word = walker.streams[_OUTCOMES]
     reward = 0.0
     for outcome in range(world.reward_weights.size):
-        value = world.means[state, action, outcome]
+        value = world.means[state, played, outcome]
         if world.is_gaussian:
-            value += world.sigma * normal(walker.streams[_OUTCOMES])
+            value += world.sigma * normal(word)
         elif value != 0.0:
-            value = 1.0 if uniform(walker.streams[_OUTCOMES]) < value else 0.0
-        walker.streams[_OUTCOMES] += STRIDE
+            value = 1.0 if uniform(word) < value else 0.0
+        word += STRIDE
         walker.record[1 + outcome] = value
         reward += world.reward_weights[outcome] * value
+    walker.streams[_OUTCOMES] = word
     walker.record[0] = reward
-    following = world.successors[state, action, pick(world.chances[state, action], walker.streams, _STATES)]
+    place = pick(world.chances[state, played], walker.streams, _STATES)
+    following = world.successors[state, played, np.uint64(place)]
     walker.state[0] = following
     return int(following)
 

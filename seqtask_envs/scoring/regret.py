@@ -51,6 +51,14 @@ def _add_group_regret(totals: RegretTotals, policy: Floats, group: int) -> None:
 
 
 @kernel
+def _is_zero(values: Floats) -> bool:
+    for lane in range(values.size):  # noqa: SIM110  # machine code has no generators
+        if values[lane] != 0.0:
+            return False
+    return True
+
+
+@kernel
 def _add_state_regret(totals: RegretTotals, policy: Floats, context: int) -> None:
     """Add one MDP state's regret. Call it for the contexts in order, since each passes its visits to the next stage."""
     regret = totals.regret
@@ -61,7 +69,11 @@ def _add_state_regret(totals: RegretTotals, policy: Floats, context: int) -> Non
     if context < states:
         for lane in range(regret.size):
             visits[lane] = totals.weights[context]
+    if _is_zero(visits):
+        return
     for action in range(policy.shape[0]):
+        if _is_zero(policy[action]):
+            continue
         for lane in range(regret.size):
             regret[lane] += visits[lane] * policy[action, lane] * totals.gaps[context, action]
         if following < totals.visits.shape[0]:

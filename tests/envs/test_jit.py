@@ -4,6 +4,7 @@ import ast
 import contextlib
 import functools
 import io
+import itertools
 import math
 
 import gymnasium as gym
@@ -18,6 +19,7 @@ from agents.core.elementary import exp, log, point_on_circle
 from seqtask_envs import Task
 from seqtask_envs.jit import Linked, kernel, linking, log_gamma
 from seqtask_envs.support.sources import PACKAGES
+from seqtask_lab.experiments.design import ExperimentDesign
 from tests.helpers import EPISODIC, GEOMETRIC, IDS, ROOT, SWAP, build, python, roll
 
 STEPS = 120
@@ -120,6 +122,64 @@ def cases():
 @pytest.mark.parametrize(("kind", "env"), list(cases()))
 def test_every_agent_has_the_same_trajectory_and_state_whenever_it_is_compiled(kind, env, compile_after):
     in_three_ways(compile_after, functools.partial(agent_trace, ENVS[env], kind))
+
+
+MDPS = {
+    "grid": lambda: gym.make("TwoTaskMDP-v0", preset="grid", noise="gaussian", horizon=16),
+    "late returns": lambda: gym.make("DelayedMDP-v0", delay=GEOMETRIC),
+}
+
+
+@pytest.mark.optimised
+@pytest.mark.parametrize(
+    ("kind", "name"), [each for each in itertools.product(EPISODIC, MDPS) if each != ("lag_psrl", "grid")]
+)
+def test_every_episodic_agent_has_the_same_trajectory_and_values_whenever_it_is_compiled(
+    kind, name, compile_after
+):
+    def trace(midway):
+        env = MDPS[name]()
+        agent = ONLINE[kind](agents.PSRL(env, seed=3) if kind == "coverage" else env, seed=3)
+        observation, seen = env.reset(seed=1)[0], []
+        for step in range(2 * STEPS):
+            if step == STEPS:
+                midway()
+            action = agent.act(observation)
+            observation, *rest = env.step(action)
+            agent.observe(observation, *rest)
+            if rest[1]:
+                observation = env.reset()[0]
+                # A greedy policy would hide a difference in the last bit, so the numbers behind it are compared too.
+                learnt = agent.q if kind == "q_learning" else agent._planner()._tables.solution.values
+                seen.append(
+                    list(array_bytes((learnt, agent.counts.rewards, agent.counts.moves, agent.policy())))
+                )
+            seen.append((action, rest[0]))
+        return seen
+
+    in_three_ways(compile_after, trace)
+
+
+@pytest.mark.optimised
+@pytest.mark.parametrize(
+    ("env", "agent"),
+    [
+        ({"id": "TwoTaskMDP-v0", "noise": "gaussian"}, {"kind": "coverage", "offline": {"kind": "planning", "pessimism": 1}}),
+        ({"id": "DelayedMDP-v0", "delay": GEOMETRIC}, {"kind": "lag_psrl"}),
+    ],
+)  # fmt: skip
+def test_a_planned_run_has_the_same_results_whenever_it_is_compiled(env, agent, compile_after):
+    def trace(midway):
+        def tick(episodes):
+            done.append(episodes)
+            if sum(done) >= 30:
+                midway()
+
+        done = []
+        (job,) = ExperimentDesign({"env": env | {"horizon": 60}, "agents": [agent]}).jobs.values()
+        return job.run(0, 1, tick).values.tobytes()
+
+    in_three_ways(compile_after, trace)
 
 
 @pytest.mark.optimised
