@@ -8,6 +8,7 @@ import sys
 import commands
 import families
 import first_steps
+import inferring
 import learners
 import live
 import python_agents
@@ -33,6 +34,7 @@ PARTS = [
     live.journal,
     stepping.agents,
     stepping.envs,
+    inferring.inferring,
     first_steps.first_steps,
     commands.start_up,
     commands.csv_files,

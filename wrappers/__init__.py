@@ -3,6 +3,7 @@
 from wrappers.bagged_reward import BaggedReward
 from wrappers.contaminated_delay import ContaminatedDelay
 from wrappers.delayed_reward import DelayedReward
+from wrappers.inferred_reward import InferredReward
 from wrappers.outcomes import Outcomes
 from wrappers.record_log import RecordLog
 from wrappers.shift_means import ShiftMeans
@@ -12,6 +13,7 @@ __all__ = [
     "BaggedReward",
     "ContaminatedDelay",
     "DelayedReward",
+    "InferredReward",
     "Outcomes",
     "RecordLog",
     "ShiftMeans",

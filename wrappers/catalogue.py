@@ -12,4 +12,5 @@ WRAPPERS: dict[str, Callable[..., Env]] = {
     "delayed_reward": wrappers.DelayedReward,
     "bagged_reward": wrappers.BaggedReward,
     "contaminated_delay": wrappers.ContaminatedDelay,
+    "inferred_reward": wrappers.InferredReward,
 }

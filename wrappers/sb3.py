@@ -1,4 +1,4 @@
-"""An adapter from Gymnasium's vector envs to Stable-Baselines3's `VecEnv`. It needs the `sb3` extra."""
+"""Stable-Baselines3 `VecEnv`s: an adapter from Gymnasium's vector envs, and `InferredReward`. It needs `sb3`."""
 
 import copy
 from collections.abc import Iterable
@@ -19,7 +19,9 @@ from wrappers.vector.base import VectorWrapper, autoreset_mode, require_arrays_a
 with needing("sb3"):
     from stable_baselines3.common.vec_env import VecEnv
 
-__all__ = ["SB3VecEnv"]
+    from wrappers.core.vec_inferred_reward import VecInferredReward
+
+__all__ = ["SB3VecEnv", "VecInferredReward"]
 
 Indices = int | Iterable[int] | None
 
@@ -162,9 +164,10 @@ class SB3VecEnv(VecEnv):
     ) -> list[object]:
         """Call the method `method_name` with `args` and `keywords`, and return a result for each env in `indices`.
 
-        The call reaches all the envs, so `indices` may leave some out only for `action_masks` and `compute_reward`.
+        The call reaches all the envs, so `indices` may leave some out only for `action_masks`, `compute_reward` and
+        `relabel`.
         """
-        if method_name not in ("action_masks", "compute_reward"):  # these change nothing
+        if method_name not in ("action_masks", "compute_reward", "relabel"):  # these change nothing
             self._require_all_envs(method_name, indices)
         if envs := self._holder_of_single_envs(method_name):
             answers = envs.call(method_name, *args, **keywords)

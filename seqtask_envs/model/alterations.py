@@ -13,6 +13,7 @@ from typing import SupportsFloat
 import gymnasium as gym
 import numpy as np
 
+from seqtask_envs.model.relabelling import Relabeller
 from seqtask_envs.support.sources import is_ours
 from seqtask_envs.support.spaces import Action, Env, Info, Layer, Observation, index_count, spaces_of
 
@@ -96,7 +97,7 @@ def alterations_of(layer: Layer) -> Alterations:
         or (isinstance(layer, _ACTION_WRAPPERS) and not _keeps_indices(layer)),
         observations=observations != inner_observations
         or (isinstance(layer, _OBSERVATION_WRAPPERS) and not _keeps_indices(layer)),
-        rewards=isinstance(layer, _REWARD_WRAPPERS) or repeats_steps(layer),
+        rewards=isinstance(layer, (*_REWARD_WRAPPERS, Relabeller)) or repeats_steps(layer),
         resets=isinstance(layer, gym.wrappers.Autoreset),
     )
 

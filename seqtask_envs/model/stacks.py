@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
@@ -218,6 +219,11 @@ class InfoWriter:
     def seqtask_steps(self) -> int:
         """Return the number of steps that the innermost seqtask layer of this stack has taken in all."""
         return [layer for layer in layers(self) if isinstance(layer, InfoWriter)][-1]._steps_taken  # type: ignore[arg-type]
+
+    def seqtask_tasks(self) -> bytes:
+        """Return the tasks of this stack, pickled so that a reward that is a lambda can reach another process."""
+        stated = (getattr(layer, "tasks", None) for layer in layers(self))  # type: ignore[arg-type]
+        return bytes(cloudpickle.dumps(next(filter(None, stated), ())))
 
     def look_outwards(self) -> None:
         """Find the wrappers around this layer, which may end its episodes. Call it in `reset`.

@@ -44,7 +44,8 @@ from seqtask_lab.simulation.run import TOTALS_ONLY, Keeps, Tick, scores_all_grou
 from wrappers.catalogue import WRAPPERS
 from wrappers.core.stack import delay_layers, own_env
 
-_TRANSPARENT = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker, *WRAPPERS.values())
+_COMPILED = [wrapper for kind, wrapper in WRAPPERS.items() if kind != "inferred_reward"]
+_TRANSPARENT = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker, *_COMPILED)
 
 
 @dataclass(frozen=True)

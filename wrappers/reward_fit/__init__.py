@@ -1,0 +1,1 @@
+"""The method behind `InferredReward`: estimating each step's reward from late, anonymous sums. Start at `fit.py`."""
