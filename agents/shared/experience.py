@@ -113,12 +113,8 @@ class Counts:
         count = len(states)
         if count > _ROOM:
             for first in range(0, count, _ROOM):
-                self.add(
-                    *(
-                        each[first : first + _ROOM]
-                        for each in (states, actions, rewards, next_states, terminated)
-                    )
-                )
+                part = slice(first, first + _ROOM)
+                self.add(states[part], actions[part], rewards[part], next_states[part], terminated[part])
             return
         steps = self._steps
         steps.states[:count] = states
