@@ -177,6 +177,13 @@ def test_a_constant_reward_is_found(late):
     assert rewards[-100:] == pytest.approx(1, abs=0.01)
 
 
+def test_a_step_is_not_clipped_to_the_range_of_late_bags():
+    env = InferredReward(DelayedReward(BaggedReward(gym.make("Pendulum-v1"), 20), 5, "carry"))
+    observations = np.tile([[-1.0, 0, 0]], (2, 1))
+    play(env, 600)
+    assert env.predict(observations, np.zeros((2, 1)), observations).min() > -20  # a step costs at most 16.3
+
+
 def test_the_stated_delay_makes_no_difference():
     plays = [play(InferredReward(DelayedReward(Drift(), 3, stated_delay=told)), 800) for told in (3, 50)]
     assert plays[0][3].any()

@@ -13,9 +13,8 @@ from scipy import sparse
 
 from seqtask_envs.support.arrays import Floats, Ints
 
-STATE, ACTION, NEXT_STATE, TERMINATED, NUMBERS = range(
-    5
-)  # the columns of a step's inputs; the numbers come last
+# The columns of a step's inputs. Any number of real inputs follow from NUMBERS on.
+STATE, ACTION, NEXT_STATE, TERMINATED, NUMBERS = range(5)
 TABLE_SIZE = 256  # a table has entries for so many of the most frequent cases
 _WAVES = 100
 _BUMPS = np.array([-1.5, -0.5, 0.5, 1.5])

@@ -27,9 +27,8 @@ class HeldOutCheck:
 
     score: float | None = None
     passed: bool = False
-    _errors: Floats = field(
-        default_factory=lambda: np.zeros((2, 0))
-    )  # absolute: [the constant, the fit][block]
+    # The absolute errors that count, as [the constant, the fit][block]
+    _errors: Floats = field(default_factory=lambda: np.zeros((2, 0)))
 
     def update(self, fit: RewardFit, inputs: Floats, rounds: Rounds, new: Bools) -> None:
         """Check `fit` on the `new` ones among `rounds`, whose steps have these `inputs`."""
@@ -58,6 +57,6 @@ class HeldOutCheck:
 
 def _is_clearly_positive(gains: Floats) -> bool:
     count = gains.size
-    return count > 2 and bool(
-        gains.mean() > stdtrit(count - 1, 1 - _LEVEL) * gains.std(ddof=1) / np.sqrt(count)
-    )
+    if count < 3:
+        return False
+    return bool(gains.mean() > stdtrit(count - 1, 1 - _LEVEL) * gains.std(ddof=1) / np.sqrt(count))

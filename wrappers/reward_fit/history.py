@@ -112,6 +112,7 @@ class History:
         ends = np.flatnonzero(steps["closes"])
         last = steps[ends]
         starts, run = np.unique(last["run"], return_inverse=True)
+        singly = self._kind.unit == "step" and self._kind.mode != "aggregated"  # so an arrival is one step's
         low, high = last["bounds"][:, 0].min(), last["bounds"][:, 1].max()
         rounds = Rounds(
             sizes=np.diff(ends, prepend=-1),
@@ -120,7 +121,7 @@ class History:
             run=run,
             flushed=np.bincount(run, last["flushes"]) > 0,
             headless=(starts < oldest) | (np.bincount(run, last["headless"]) > 0),
-            bounds=(float(low), float(high)) if self._kind.unit == "step" and low <= high else UNBOUNDED,
+            bounds=(float(low), float(high)) if singly and low <= high else UNBOUNDED,
         )
         return self._inputs[numbers % len(self._steps)], rounds, numbers[ends] >= since
 
