@@ -48,11 +48,17 @@ def _problem(tables: Config, noise: str, sigma: float) -> Problem:
         raise InputError(
             f"transitions[state][action][next state] has {states} states and {following} next states; they must agree"
         )
+    if not transitions.any(axis=-1).all():
+        state, action = np.argwhere(~transitions.any(axis=-1))[0]
+        raise InputError(
+            f"transitions[{state}][{action}] must sum to 1, and is all zeros. For a terminal state, have every action "
+            "stay there with the probability 1 and pay 0"
+        )
     transitions = checks.distribution("transitions", transitions, "state", "action", "next state")
     axes = ("state", "action") if checks.rank(tables["means"]) == 2 else ("state", "action", "outcome")
     means = checks.table("means", tables["means"], *axes)
     _must_cover("means", means, transitions)
-    sigma = check_noise("means", means, noise, sigma)
+    sigma = 0.0 if (noise, sigma) == ("gaussian", 0) else check_noise("means", means, noise, sigma)
     start = tables.get("start", 0)
     if checks.rank(start) == 0:
         start = np.eye(1, states, checks.index("start", start, states))[0]
@@ -137,7 +143,7 @@ class TwoTaskMDP(MDPEnv):
         tasks: The two tasks, as dicts with any of `reward` and `actions`, which is one list or a list for each state.
             By default the reward is the first outcome and then the last.
         noise: `"bernoulli"` or `"gaussian"`.
-        sigma: The standard deviation of Gaussian noise.
+        sigma: The standard deviation of Gaussian noise. With 0, each outcome equals its mean.
         horizon: The number of episodes in the online phase, T.
         deploy_horizon: The number of episodes in the deployment phase, T'. Play may go on after them.
         epsilon: In a preset, the gap ε that matters to the second task; 0.05 by default.
@@ -177,6 +183,11 @@ class TwoTaskMDP(MDPEnv):
                 f"{next(iter(shape))} describes a preset, so it cannot go with tables of your own"
             )
         problem = _problem(tables, noise, sigma)
+        if tasks is None and 2 < problem.n_outcomes == len(problem.weights):
+            raise InputError(
+                "means is [state][action][outcome], and its last axis has an entry for each state. If those are the "
+                "rewards of each next state, pass (transitions * rewards).sum(axis=-1); if outcomes, give tasks"
+            )
         mdp = MDPShape(problem.stages, len(problem.weights), shows_stage=True)
         schedule = two_task_schedule(problem, tasks, horizon, deploy_horizon, mdp=mdp)
         super().__init__(replace(schedule, carries_clock=True), None, render_mode, tables.get("columns"))
@@ -228,7 +239,7 @@ class DelayedMDP(MDPEnv):
         stated_delay: The distribution of the delay that agents are told; by default the true one.
         mode: `"anonymous"` shows each arrival, and `"aggregated"` shows only their sum.
         noise: `"bernoulli"` or `"gaussian"`, for each step's reward.
-        sigma: The standard deviation of Gaussian noise.
+        sigma: The standard deviation of Gaussian noise. With 0, each outcome equals its mean.
         render_mode: `"ansi"`, `"rgb_array"` or None.
     """
 

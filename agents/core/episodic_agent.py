@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -138,6 +139,8 @@ class EpisodicAgent(ABC):
     Args:
         env: An env, of which only the tasks are read, or a `Task`.
         seed: Seeds the actions and `rng`. With None, every agent gets independent streams.
+        reward_range: The least and greatest reward of a step. State it on another library's env whose rewards go far
+            above 1, or the agent may settle for the first good one that it finds.
 
     Attributes:
         stages: The most steps in an episode, H.
@@ -158,17 +161,25 @@ class EpisodicAgent(ABC):
 
     reads_action = True
 
-    def __init__(self, env: Source, seed: int | None = None) -> None:
-        self._set_up(*tasks_of(env), seed)
+    def __init__(
+        self, env: Source, seed: int | None = None, *, reward_range: Sequence[float] | None = None
+    ) -> None:
+        self._set_up(*tasks_of(env), seed, reward_range=reward_range)
 
     def _set_up(
-        self, tasks: tuple[Task, ...], index: int, seed: int | None, base: PlanFollower | None = None
+        self,
+        tasks: tuple[Task, ...],
+        index: int,
+        seed: int | None,
+        base: PlanFollower | None = None,
+        reward_range: Sequence[float] | None = None,
     ) -> None:
         seeds = seed_words(seed)
-        follower = PlanFollower(self, tasks, index, seeds, base)
+        follower = PlanFollower(self, tasks, index, seeds, reward_range, base)
         self._stepper = _Stepper(follower)
         self._planners: dict[int, Planner] = {}  # by task
         self.known_tasks = tasks
+        self.counts_stages = not follower.mdp.shows_stage
         self.seed = seed
         self.stages, self.n_states = follower.mdp[:2]
         self.n_actions = follower.task.n_actions
@@ -244,7 +255,7 @@ class EpisodicAgent(ABC):
 
     @property
     def reward_range(self) -> tuple[float, float]:
-        """The least and greatest reward of one step. If the env does not say, 0 and 1, widened to hold all seen."""
+        """The least and greatest reward of one step. If nobody states it, 0 and 1, widened to hold all seen."""
         return self._follower.reward_range
 
     @property
@@ -273,11 +284,12 @@ class EpisodicAgent(ABC):
         return np.array(self._stepper.plan()[self._stepper.locate(observation)])
 
     def policy(self) -> Floats:
-        """Return `probabilities` for every observation, as `[observation][action]`."""
-        plan = self._stepper.plan()
-        return np.array(
-            plan.reshape(-1, plan.shape[-1]) if self._follower.mdp.shows_stage else plan[self._stepper.stage]
-        )
+        """Return the plan that this episode follows.
+
+        It is `[observation][action]` if the observation shows the stage, and otherwise `[stage][state][action]`.
+        """
+        plan = np.array(self._stepper.plan())
+        return plan.reshape(-1, plan.shape[-1]) if self._follower.mdp.shows_stage else plan
 
     def plans_for(self, index: int | None) -> Plans:
         """Return, for scoring, the plans with which the agent left the task `index`, or else those in force.

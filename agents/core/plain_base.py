@@ -40,6 +40,12 @@ class PlainBase(PythonState):
     """
 
     def __init__(self, agent: Agent, env: Source) -> None:
+        if getattr(agent, "counts_stages", False):
+            raise InputError(
+                f"base: on this env {type(agent).__name__} counts the stages itself, which an agent that works step by "
+                "step around it cannot follow. Put MixedExploration or CoverageExploration directly around an "
+                "EpisodicAgent"
+            )
         self._agent = agent
         self._own_action: int | None = None
         self._own_task = getattr(agent, "task", None)

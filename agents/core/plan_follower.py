@@ -4,6 +4,7 @@
 draw from the same streams, and the agent learns from the same batches, so one seed gives one run either way.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -128,6 +129,7 @@ class PlanFollower:
         tasks: The env's tasks.
         index: The index of the task in force.
         seeds: One word, which seeds the draws of actions.
+        reward_range: The least and greatest reward of a step, if the user states them.
         base: If the agent goes around another, the follower of that one, whose counts it shares.
 
     Attributes:
@@ -144,6 +146,7 @@ class PlanFollower:
         tasks: tuple[Task, ...],
         index: int,
         seeds: Words,
+        reward_range: Sequence[float] | None,
         base: "PlanFollower | None",
     ) -> None:
         self.name = type(algorithm).__name__
@@ -151,6 +154,7 @@ class PlanFollower:
         self.tasks = tasks
         self.index = index
         self.base = base
+        self._given_range = None if reward_range is None else checks.reward_range(reward_range)
         for task in tasks:
             self.mdp = mdp_of(task, self.name)
         if self.task.feedback == "attributed":
@@ -192,7 +196,7 @@ class PlanFollower:
         task = self.task
         low, high = task.reward_range
         steps = self.mdp.stages if self.mdp.whole_returns and task.sigma is None else 1
-        self.reward_range = low / steps, high / steps
+        self.reward_range = self._given_range or (low / steps, high / steps)
         self._is_range_stated = self.mdp.shows_stage and task.sigma is None and not task.altered.rewards
         self.n_episodes = 0
         self._has_started = False

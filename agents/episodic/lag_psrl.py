@@ -11,6 +11,7 @@ The states are seen at once, so the transitions need no allowance for the delay.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -48,6 +49,7 @@ class LagPSRL(EpisodicAgent):
         counts: Whether to use how many returns arrive, and not only their sum. By default it does where that is seen.
         lags: With False, it credits whatever arrives to the latest episode, which is the naive baseline.
         seed: Seeds the draws and the actions. With None, every agent gets independent streams.
+        reward_range: The least and greatest reward of a step, if the env does not state them; see `EpisodicAgent`.
     """
 
     def __init__(
@@ -57,8 +59,10 @@ class LagPSRL(EpisodicAgent):
         counts: bool | None = None,
         lags: bool = True,
         seed: int | None = None,
+        *,
+        reward_range: Sequence[float] | None = None,
     ) -> None:
-        super().__init__(env, seed)
+        super().__init__(env, seed, reward_range=reward_range)
         self.scale = checks.number("scale", scale, 0, checks.LARGEST)
         self._counted = None if counts is None else checks.flag("counts", counts)
         self._fits_lags = checks.flag("lags", lags)
@@ -77,6 +81,9 @@ class LagPSRL(EpisodicAgent):
         self._regression = _Regression(self._features.shape[1], self._counted is not False, self._fits_lags)
         self._is_empty = True
         self._unit = 2 * self.noise_scale or 1.0
+        # The prior on θ suits means that vary about as much as the noise does. Longer features widen it.
+        low, high = self.reward_range
+        self._stretch = max((high - low) / self._unit, 1.0)
 
     def learn(self, episodes: Episodes) -> None:
         """Add each of `episodes` to the lag regression, with its feature and what arrived during it."""
@@ -92,7 +99,7 @@ class LagPSRL(EpisodicAgent):
             places + episodes.states * self.n_actions + episodes.actions, minlength=count * cells
         )
         root = math.sqrt(self.stages)
-        features = visits.reshape(count, cells) @ self._features / root
+        features = visits.reshape(count, cells) @ self._features * self._stretch / root
         self._regression.add(features, episodes.totals / (root * self._unit), episodes.arrivals)
 
     def plan(self) -> Floats:

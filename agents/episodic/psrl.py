@@ -26,6 +26,7 @@ class PSRL(EpisodicAgent):
     Args:
         env: A finite MDP, of which only the tasks are read, or a `Task`.
         seed: Seeds the draws and the actions. With None, every agent gets independent streams.
+        reward_range: The least and greatest reward of a step, if the env does not state them; see `EpisodicAgent`.
     """
 
     def plan(self) -> Floats:

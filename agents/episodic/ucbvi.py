@@ -8,6 +8,7 @@ The paper's bonus is larger by a factor of at least the horizon, so its bound on
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -24,11 +25,19 @@ class UCBVI(EpisodicAgent):
         env: A finite MDP, of which only the tasks are read, or a `Task`.
         scale: Multiplies the bonus.
         seed: Seeds the actions. With None, every agent gets an independent stream.
+        reward_range: The least and greatest reward of a step, if the env does not state them; see `EpisodicAgent`.
     """
 
-    def __init__(self, env: Source, scale: float = 1.0, seed: int | None = None) -> None:
+    def __init__(
+        self,
+        env: Source,
+        scale: float = 1.0,
+        seed: int | None = None,
+        *,
+        reward_range: Sequence[float] | None = None,
+    ) -> None:
         self.scale = checks.number("scale", scale, 0, checks.LARGEST)
-        super().__init__(env, seed)
+        super().__init__(env, seed, reward_range=reward_range)
 
     def plan(self) -> Floats:
         """Return the optimal policy of the estimated MDP with its bonuses."""

@@ -15,11 +15,13 @@ from agents.core.interface import (
     probabilities_of,
     seed_of,
 )
+from agents.episodic.mixing import with_plan
 from agents.shared.exploration_rate import ExplorationRate
 from seqtask_envs.engine.streams import seed_words
 from seqtask_envs.model.schedule import phase_index
 from seqtask_envs.model.stacks import own_entries
 from seqtask_envs.model.wrapped_tasks import ResetSteps, Source, tasks_of
+from seqtask_envs.scoring.policies import Plans, plans_of
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
@@ -72,6 +74,7 @@ class TurnTaking:
         self._announcers = [TaskAnnouncer(agent, self.known_tasks, index) for agent in (base, self._explorer)]
         self._reset_steps = ResetSteps(task.altered.resets)
         self._rate = rate
+        self.counts_stages = any(getattr(each, "counts_stages", False) for each in (base, self._explorer))
         self._turns = 0
         self._pending: Action = None
         self._begin_turn()
@@ -79,13 +82,23 @@ class TurnTaking:
     def _begin_turn(self) -> None:
         self._turns += 1
         self._steps = 0
-        explores = self._rng.random() < self._rate.at(self.task, self._turns)
+        self._alpha = self._rate.at(self.task, self._turns)
+        explores = self._rng.random() < self._alpha
         self._player, other = (self._explorer, self.base) if explores else (self.base, self._explorer)
         self._watchers = [other] if _learns_from_others(other) else []
 
     def probabilities(self, observation: Observation) -> Floats | None:
         """Return the distribution of the next action at `observation`, or None if its agent states none."""
         return probabilities_of(self._player, observation)
+
+    def plans_for(self, index: int | None) -> Plans:
+        """Return, for scoring in a finite MDP, the mixture of the two agents' policies under the task `index`.
+
+        :meta private:
+        """
+        task = self.task if index is None else self.known_tasks[index]
+        own, exploring = (plans_of(agent, task, index) for agent in (self.base, self._explorer))
+        return with_plan(own, exploring.policies[0], self._alpha)
 
     def act(self, observation: Observation) -> Action:
         """Return the action at `observation` of the agent whose turn it is."""

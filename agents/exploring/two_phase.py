@@ -105,6 +105,7 @@ class TwoPhaseAgent:
             self._later.observation_space if keeps_observations else None,
         )
         self._reset_steps = ResetSteps(self.task.altered.resets)
+        self.counts_stages = any(getattr(each, "counts_stages", False) for each in (online, offline))
         self._phase = Phase.ONLINE
         self._pending: PendingAction | None = None
         self._fits = 0

@@ -14,7 +14,10 @@ from seqtask_envs.model.task import Task
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
 
-_PLAIN = "base must be a compiled or batch agent; a plain Python one can keep its own rows and use begin_task"
+_PLAIN = (
+    "base must be a compiled or batch agent, as the bundled bandit agents are. Any other has to keep its own past "
+    "steps, and learn from them again in begin_task"
+)
 
 
 class PassingState(NamedTuple):

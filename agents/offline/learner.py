@@ -91,6 +91,14 @@ class OfflineLearner(ABC):
             raise InputError(f"{type(self).__name__}.__init__ must call super().__init__(env)")
         return self._task
 
+    @property
+    def counts_stages(self) -> bool:
+        """Whether its policy may depend on a stage that the env does not show, so that it must observe every step.
+
+        :meta private:
+        """
+        return self.looks_ahead and self.task.mdp is not None and not self.task.mdp.shows_stage
+
     @abstractmethod
     def learn(self, data: Dataset, task: Task) -> Fit | Policy:
         """Return the policy for a task, within its policy class and its allowed actions.
@@ -233,7 +241,10 @@ class OfflineLearner(ABC):
         return player
 
     def policy(self) -> Floats | None:
-        """Return the fitted policy as probabilities `[context][action]`, or None if it depends on features."""
+        """Return the fitted policy as probabilities `[context][action]`, or None if it depends on features.
+
+        A plan for another library's MDP, whose observation does not show the stage, is `[stage][state][action]`.
+        """
         learnt = self._policy()
         if self._plan() is not None:
             return self._playing().policy()

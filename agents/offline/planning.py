@@ -67,4 +67,9 @@ def add_dataset(counts: Counts, data: Dataset) -> None:
     if not is_index or ((following < 0) | (following >= data.n_contexts)).any():
         raise InputError(f"the log's next observations must be whole numbers from 0 to {data.n_contexts - 1}")
     states = len(counts.visits)
+    last = data.n_contexts // states - 1
+    if (following // states != np.minimum(data.contexts // states + 1, last)).any():
+        raise InputError(
+            f"the log is not of this MDP: its observations are not stage * {states} + state, with {last + 1} stages"
+        )
     counts.add(data.contexts % states, data.actions, data.rewards, following % states, data.terminated)

@@ -48,6 +48,7 @@ class _Tables(NamedTuple):
     successors: Ints
     chances: Floats
     moments: Floats  # [the mean of the next state's value, and of its square][cell]
+    ones: Floats  # [state]: their mean under a row of the transitions is that row's sum
     state_values: Floats  # [stage, and one more of zeros][state]
     solution: Solution
 
@@ -68,6 +69,7 @@ class Planner:
             successors=np.zeros(size // _SPARSE, np.int64),
             chances=np.zeros(size),
             moments=np.zeros((2, allowed.size)),
+            ones=np.ones(states),
             state_values=np.zeros((stages + 1, states)),
             solution=Solution(np.zeros((stages, *shape)), np.zeros((stages, *shape))),
         )
@@ -104,8 +106,8 @@ class Planner:
         constants[_LEAST], constants[_MOST], constants[_NOISE] = least, most, noise
         if self._solve.run(0):
             raise InputError(
-                "backward induction met NaN, a negative probability, or a reward of +inf with no bound on the rewards; "
-                "a count of 0 may have been divided by"
+                "backward induction met NaN, transitions that are negative or add up to more than 1, or a reward of "
+                "+inf with no bound on the rewards; a count of 0 may have been divided by"
             )
         return Solution(tables.solution.values.copy(), tables.solution.policy.copy())
 
@@ -130,6 +132,9 @@ def _solve(tables: _Tables, request: int) -> int:
         faults += int(not chance >= 0.0)
         possible += int(chance != 0.0)
     listed = _arrange(tables, possible)
+    _expect(tables, listed, tables.ones, 0)
+    for total in tables.moments[0]:
+        faults += int(total > 1.000001)
     penalised = 0
     for penalty in tables.penalties.flat:
         penalised |= int(penalty != 0.0)

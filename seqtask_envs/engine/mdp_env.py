@@ -1,6 +1,7 @@
 """`MDPEnv`, the Gymnasium env in which one episode is one episode of a finite MDP."""
 
 import math
+from dataclasses import replace
 from typing import SupportsIndex
 
 import gymnasium as gym
@@ -14,7 +15,9 @@ from seqtask_envs.engine.infos import OneEnv, describe_arrivals, parts_of
 from seqtask_envs.engine.mdp_dynamics import BEGIN, Walker, make_mdp_world, make_walker, walk
 from seqtask_envs.engine.scored_env import ScoredEnv
 from seqtask_envs.jit import Linked
+from seqtask_envs.model.problem import Problem
 from seqtask_envs.model.schedule import NEVER, Schedule, phase_index
+from seqtask_envs.model.task import Task
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Words
 from seqtask_envs.support.spaces import Discrete, Info, Observation
@@ -28,6 +31,17 @@ _MOST_SEEDED_EPISODES = 100  # in a row, before a loop is taken to seed every re
 def line_for_returns(delay: DelayModel, seeds: Words) -> DelayLine:
     """Return the line that carries one env's returns under `delay`, with a round for each episode."""
     return DelayLine(delay, seeds, np.zeros(1, np.int64), np.zeros((1, 1)), fields=1, depth=0)
+
+
+def _with_bounded_means(task: Task, problem: Problem) -> Task:
+    """Return `task` with a `reward_range` that holds every step's mean reward in the Gaussian `problem`.
+
+    An agent cannot know when to stop exploring without such a bound. It is 0 to 1 if that will do, and is otherwise
+    widened to a power of 2, so that it gives away no mean.
+    """
+    means = replace(problem, means=problem.means[: len(problem.weights)]).mean_rewards(task)
+    low, high = (2.0 ** math.ceil(math.log2(max(end, 1))) for end in (-means.min(), means.max()))
+    return task.replace(reward_range=(-low if means.min() < 0 else 0.0, high))
 
 
 class MDPEnv(ScoredEnv):
@@ -64,6 +78,9 @@ class MDPEnv(ScoredEnv):
 
     def reconfigure(self, schedule: Schedule, delay: DelayModel | None) -> None:
         """Replace the `schedule` and the `delay` model, as wrappers do. The env needs a reset afterwards."""
+        if schedule.problem.noise == "gaussian":
+            tasks = tuple(_with_bounded_means(task, schedule.problem) for task in schedule.tasks)
+            schedule = replace(schedule, tasks=tasks)
         super().reconfigure(schedule, delay)
         self._worlds = [make_mdp_world(schedule.problem, task) for task in schedule.tasks]
         self._walker: Walker | None = None

@@ -64,7 +64,8 @@ class Task(Immutable):
         reward: A weight for each entry of the outcome vector, or a function from that vector to the reward.
         policy_class: `"full"`, `"context_free"`, or a group for each context. An agent observes only the group.
         actions: The allowed actions: one list, or a list for each context. By default all are allowed.
-        reward_range: The least and greatest reward. It is not used if `sigma` is given.
+        reward_range: The least and greatest reward. If `sigma` is given, only episodic agents use it, as a bound on
+            a step's mean reward.
         sigma: The reward's standard deviation, if its noise is Gaussian.
         horizon: The number of rounds in the online phase, T.
         deploy_horizon: The number of rounds in the deployment phase, T'.

@@ -59,8 +59,9 @@ class ExactScores:
         """Return how much less than `optimal_return` a policy earns in one episode, on average.
 
         Args:
-            policy: An action, a row of probabilities, an array `[state][action]` or `[stage][state][action]`, a
-                function of the observation, an agent, a learner or a Stable-Baselines3 model.
+            policy: An action, a row of probabilities, an action for each state, an array `[state][action]` or
+                `[stage][state][action]`, a function of the observation, an agent, a learner or a Stable-Baselines3
+                model.
         """
         return self.scorer.regret_of(policy, self._index)
 

@@ -58,7 +58,10 @@ def plans_of(policy: Policy | Plans, task: Task, index: int | None = None) -> Pl
     """
     assert task.mdp is not None
     shape = task.mdp.stages, task.mdp.states, task.n_actions
-    plans = ask(index) if (ask := getattr(policy, "plans_for", None)) else policy
+    owner = getattr(
+        policy, "__self__", policy
+    )  # such an agent's `act` answers only for the stage that it is at
+    plans = ask(index) if (ask := getattr(owner, "plans_for", None)) else policy
     if not isinstance(plans, Plans):
         given = cast(Policy, policy)
         if checks.rank(given) == 3:
@@ -79,13 +82,13 @@ def policy_table(policy: Policy, task: Task, index: int | None = None) -> Floats
     `policy` is an action, one row of probabilities for all contexts, a row for each context or for each group, an
     agent, a model, or a function from an observation to an action or to probabilities. An agent that has a policy for
     each task gives that of the task `index`. In seqtask's MDPs it may also be `[state][action]` or
-    `[stage][state][action]`.
+    `[stage][state][action]`, and in any finite MDP a list with an action for each state.
     """
     rows = _probabilities_by_observation(policy, task, index)
     if checks.rank(rows) == 0:
         rows = as_probabilities(rows, task)
     if checks.rank(rows) == 1:
-        rows = [rows]
+        rows = [as_probabilities(action, task) for action in rows] if _lists_actions(rows, task) else [rows]  # type: ignore[attr-defined]
     if task.mdp is not None and task.mdp.shows_stage:
         rows = _for_each_stage(rows, task.mdp)
     table = checks.distribution("policy", rows, "context", "action", length=task.n_actions)
@@ -99,6 +102,18 @@ def policy_table(policy: Policy, task: Task, index: int | None = None) -> Floats
     if len(table) not in (1, task.n_groups):
         raise InputError(f"policy needs a row for each of the {task.n_contexts} contexts, not {len(table)}")
     return np.broadcast_to(table, (task.n_groups, task.n_actions)).copy()
+
+
+def _lists_actions(row: object, task: Task) -> bool:
+    """Return whether a flat `row` has an action for each state or context of an MDP, and not their probabilities."""
+    numbers = np.asarray(row)
+    if (
+        task.mdp is None
+        or numbers.dtype.kind not in "iu"
+        or numbers.size not in (task.mdp.states, task.n_contexts)
+    ):
+        return False
+    return bool(numbers.size != task.n_actions or numbers.sum() != 1)
 
 
 def _for_each_stage(rows: object, mdp: MDPShape) -> object:

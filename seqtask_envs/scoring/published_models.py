@@ -5,11 +5,13 @@ if it is known to be what an agent outside all the wrappers meets; anything else
 """
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
+from scipy import special
 
 from seqtask_envs.model.alterations import MONITOR_MODULE
 from seqtask_envs.model.mdp import FiniteMDP, check_size
@@ -20,7 +22,9 @@ from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.sources import is_ours
 from seqtask_envs.support.spaces import Env, index_count, layers
 
-_TRIAL_STEPS = 2000
+_TRIAL_STEPS = 10_000
+_LONGEST_TRIAL_EPISODE = 200
+_FALSE_ALARMS = 1e-7  # about the probability that a true model fails its trial
 # These are compared by their exact class, since a subclass may do anything.
 _HARMLESS = (
     gym.wrappers.TimeLimit,
@@ -59,9 +63,11 @@ def published_mdp(env: Env, task: Task, index: int) -> FiniteMDP:
     assert isinstance(bottom, gym.Env)
     name = type(bottom).__name__
     states, actions = index_count(bottom.observation_space), index_count(bottom.action_space)
-    if not (states and actions and hasattr(bottom, "P")):
+    if not hasattr(bottom, "P"):
+        raise InputError(f"{name} publishes no model as P, so it has no exact scores")
+    if not (states and actions):
         raise InputError(
-            f"{name} publishes no model as P, over Discrete states and actions, so it has no exact scores"
+            f"exact scores need observations and actions that are Discrete from 0, and those of {name} are not"
         )
     require_harmless_wrappers(env)
     if task.mdp is None:
@@ -139,15 +145,48 @@ def _possible_steps(env: Env, states: int, actions: int) -> PossibleSteps:
 def _require_true_model(env: Env, steps: PossibleSteps, start: Floats) -> None:
     """Raise `InputError` if a copy of the bare `env`, played at random, does other than its model says.
 
-    An env's `step` need not follow its `P`: a subclass may add wind or a bonus. A rare departure can escape the trial,
-    so the one that is known, Taxi's fickle passenger, is asked for by name.
+    An env's `step` need not follow its `P`: a subclass may add wind or a bonus. A rare or slight departure can escape
+    the trial, so the one that is known, Taxi's fickle passenger, is asked for by name.
     """
     untrue = f"{type(env).__name__} does not follow its own model P, so that cannot give exact scores"
     if getattr(env, "fickle_passenger", False):
         raise InputError(f"{untrue}: the fickle passenger's change of destination is not in it")
     if type(env).__module__.startswith("gymnasium.envs.toy_text"):
         return
-    possible = set(zip(*steps[:2], *steps[3:5], steps.rewards.astype(np.float32), strict=True))
+    chances: Counter[tuple[int, int, int, bool, float]] = Counter()
+    rewards = steps.rewards.astype(np.float32).tolist()
+    for *fields, chance in zip(*steps[:2], *steps[3:5], rewards, steps.chances, strict=True):
+        chances[tuple(fields)] += chance
+    taken, firsts = _random_steps(env, untrue)
+    for step in taken.keys() - chances.keys():
+        raise InputError(
+            f"{untrue}: action {step[1]} in state {step[0]} gave (next state, reward, terminated) = "
+            f"{(step[2], float(step[4]), step[3])}, which P does not list"
+        )
+    visits = Counter(step[:2] for step in taken.elements())
+    counts = [(taken[step], visits[step[:2]], chance) for step, chance in chances.items()]
+    if (worst := _least_likely(counts)) is not None:
+        state, action, following, *_ = list(chances)[worst]
+        raise InputError(
+            f"{untrue}: action {action} in state {state} led to state {following} in {counts[worst][0]} of "
+            f"{counts[worst][1]} tries, where P gives the probability {counts[worst][2]:.3g}"
+        )
+    if (
+        worst := _least_likely(
+            [(firsts[state], firsts.total(), chance) for state, chance in enumerate(start)]
+        )
+    ) is not None:
+        raise InputError(
+            f"{untrue}: {firsts[worst]} of {firsts.total()} episodes began in state {worst}, where "
+            f"initial_state_distrib gives the probability {start[worst]:.3g}"
+        )
+
+
+def _random_steps(env: Env, untrue: str) -> tuple[Counter[tuple[int, int, int, bool, float]], Counter[int]]:
+    """Play a copy of the bare `env` at random, and count its first states and its steps.
+
+    A step is (state, action, next state, terminated, reward). Messages start with `untrue`.
+    """
     try:
         trial = copy.deepcopy(env)
     except (TypeError, RuntimeError) as error:
@@ -155,21 +194,34 @@ def _require_true_model(env: Env, steps: PossibleSteps, start: Floats) -> None:
             f"{type(env).__name__} must be copied, to check it against its model P: {error}"
         ) from None
     trial.render_mode = None
-    state, is_first = trial.reset(seed=0)[0], True
-    for action in np.random.default_rng(0).integers(steps.actions.max() + 1, size=_TRIAL_STEPS).tolist():
-        if is_first and not start[state]:
-            raise InputError(f"{untrue}: it started in state {state}, against its initial_state_distrib")
+    state = int(trial.reset(seed=0)[0])
+    taken: Counter[tuple[int, int, int, bool, float]] = Counter()
+    firsts = Counter([state])
+    actions = np.random.default_rng(0).integers(index_count(env.action_space), size=_TRIAL_STEPS)
+    for step, action in enumerate(actions.tolist(), 1):
         following, reward, terminated, truncated, info = trial.step(action)
         if checks.rank(info.get("outcome")):
             raise InputError(
                 f'{untrue}: P does not have its info["outcome"]; give the outcomes by wrappers.Outcomes'
             )
-        if (state, action, following, terminated, np.float32(float(reward))) not in possible or truncated:
+        if truncated:
             raise InputError(
-                f"{untrue}: action {action} in state {state} gave (next state, reward, terminated, truncated) = "
-                f"{(int(following), float(reward), bool(terminated), bool(truncated))}"
+                f"{untrue}: its step truncates episodes, which P cannot say; leave that to TimeLimit"
             )
-        state, is_first = trial.reset()[0] if terminated else following, terminated
+        taken[state, action, int(following), bool(terminated), float(np.float32(float(reward)))] += 1
+        state = int(following)
+        if terminated or step % _LONGEST_TRIAL_EPISODE == 0:
+            state = int(trial.reset()[0])
+            firsts[state] += 1
+    return taken, firsts
+
+
+def _least_likely(counts: Sequence[tuple[int, int, float]]) -> int | None:
+    """Return the index of the (successes, tries, probability) in `counts` that chance least explains, if it cannot."""
+    successes, tries, chances = np.array(counts).T
+    successes, tries, chances = successes.astype(int), tries.astype(int), np.minimum(chances, 1)
+    tails = np.minimum(special.bdtr(successes, tries, chances), special.bdtrc(successes - 1, tries, chances))
+    return int(tails.argmin()) if 2 * len(counts) * tails.min() < _FALSE_ALARMS else None
 
 
 def outcomes_of_steps(function: Callable[[int, int, int, float], Floats], steps: PossibleSteps) -> Floats:

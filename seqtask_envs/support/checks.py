@@ -51,7 +51,7 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     near = difflib.get_close_matches(str(word).lower(), words, n=1)
     if near:
         return f"did you mean {words[near[0]]!r}?"
-    return "choose from " + ", ".join(list(words.values())[:30]) if words else "nothing can be given here"
+    return "choose from " + ", ".join(list(words.values())[:50]) if words else "nothing can be given here"
 
 
 def choice(field: str, value: object, known: Collection[str]) -> str:

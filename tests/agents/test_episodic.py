@@ -433,6 +433,7 @@ class Planned(agents.EpisodicAgent):
             lambda agent: np.zeros((STAGES, STATES), int),
             r"\[stage\]\[state\]\[action\] of the shape \(3, 4, 3\)",
         ),
+        (lambda agent: agent.backward_induction(agent.counts.rewards, agent.counts.moves + 1), "more than 1"),
         (lambda agent: None, "it gave None"),
         (lambda agent: np.eye(ACTIONS)[[2] * STATES], "forbids"),
         (
@@ -509,3 +510,51 @@ def anonymous_log():
 def test_bad_input(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("kind", [agents.PSRL, agents.UCBVI, agents.LagPSRL])
+def test_a_small_sure_reward_does_not_hide_a_large_far_one(kind):
+    moves = np.zeros((4, 2, 4))
+    moves[:, 0, 0] = moves[np.arange(4), 1, [1, 2, 3, 3]] = 1
+    means = np.zeros((4, 2))
+    means[0, 0], means[3, 1] = 5, 10_000
+    env = gym.make("TwoTaskMDP-v0", transitions=moves, means=means, stages=5, noise="gaussian", sigma=1)
+    assert env.unwrapped.task.reward_range == (0, 16_384)
+    for seed in range(5):
+        agent = kind(env, seed=seed)
+        play(env, agent, 5 * 200, seed)
+        assert ExactScores(env).expected_return(agent.greedy_plan()) == 20_000
+
+
+def test_a_range_can_be_stated_for_another_librarys_env():
+    env = gym.make(
+        "FrozenLake-v1", desc=["HSFFFG"], is_slippery=False, reward_schedule=(1000, 2, 0), max_episode_steps=4
+    )
+    for seed in range(5):
+        agent = agents.PSRL(env, seed, reward_range=(0, 1000))
+        play(env, agent, 2000, seed)
+        assert ExactScores(env).expected_return(agent.greedy_plan()) == 1000
+
+
+def test_a_plan_is_scored_whole_where_the_env_hides_the_stage():
+    env = wrappers.RecordLog(gym.make("FrozenLake-v1", is_slippery=False, max_episode_steps=8))
+    play(env, agents.CoverageExploration(agents.Uniform(env, seed=0), 1), 1000)
+    learner = agents.PlanningLearner(env).fit(env.log)
+    scores = ExactScores(env)
+    assert [scores.expected_return(policy) for policy in (learner, learner.policy(), learner.act)] == [
+        1,
+        1,
+        1,
+    ]
+    by_episode = agents.MixedExploration(learner, 0.25, per="episode", env=env)
+    assert scores.regret(by_episode) == pytest.approx(0.25 * scores.regret([0.25] * 4))
+    for base in (learner, agents.PSRL(env), by_episode):
+        with pytest.raises(InputError, match="counts the stages itself"):
+            agents.Batched(base, 5, env=env)
+
+
+def test_the_log_of_another_mdp_is_not_learnt_from():
+    env = wrappers.RecordLog(gym.make("TwoTaskMDP-v0", depth=2))
+    play(env, agents.Uniform(env, seed=0), 30)
+    with pytest.raises(InputError, match="not of this MDP"):
+        agents.PlanningLearner(gym.make("TwoTaskMDP-v0", depth=3)).fit(env.log)

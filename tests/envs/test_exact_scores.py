@@ -148,6 +148,7 @@ def test_every_form_of_policy_has_one_score():
     arrives = 0.9**6 * (1 + 6 * 0.1 + 21 * 0.1**2)  # with at most two slips
     forms = [
         by_state,
+        by_state.argmax(axis=1),
         np.tile(by_state, (9, 1)),
         np.tile(by_state, (9, 1, 1)),
         lambda observation: int(by_state[observation % 17].argmax()),
@@ -157,7 +158,7 @@ def test_every_form_of_policy_has_one_score():
         assert env.unwrapped.simple_regret(policy) == pytest.approx(0.490985 - 0.5 * arrives, abs=1e-6)
         assert env.unwrapped.cumulative_regret(policy) == pytest.approx(10 * env.unwrapped.regret(by_state))
     assert env.unwrapped.regret(by_state) == pytest.approx(0.7 - 0.2 * arrives, abs=1e-6)
-    each_episode = [forms[1], env.unwrapped.optimal_policy()]
+    each_episode = [forms[2], env.unwrapped.optimal_policy()]
     assert env.unwrapped.cumulative_regret(each_episode) == pytest.approx(env.unwrapped.regret(by_state))
     with pytest.raises(InputError, match="shape"):
         ExactScores(env).regret(np.tile(by_state, (8, 1, 1)))
@@ -226,6 +227,21 @@ class Limit(gym.wrappers.TimeLimit):
         return super().step(0)
 
 
+class Overstated(Published):
+    """Its `step` and `reset` toss fair coins, whatever it publishes."""
+
+    def __init__(self, moves, start):
+        super().__init__([[[(moves, 0, 0, False), (1 - moves, 1, 0, True)]]] * 2, [start, 1 - start])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return int(self.np_random.integers(2)), {}
+
+    def step(self, action):
+        ends = bool(self.np_random.integers(2))
+        return int(ends), 0, ends, False, {}
+
+
 def lake():
     return gym.make("FrozenLake-v1")
 
@@ -248,6 +264,8 @@ def lake():
         (lambda: gym.wrappers.TimeLimit(Published([[[(0.5, 0, 0, False)]]], [1]), 9), "must sum to 1"),
         (lambda: gym.wrappers.TimeLimit(Published([[[(1, 0, 0, False)]]], None), 9), "initial_state_distrib"),
         (lambda: two_goals(lambda *step, random=np.random.default_rng(0): random.random(2)), "is random"),  # noqa: B008
+        (lambda: gym.wrappers.TimeLimit(Overstated(0.6, 0.5), 9), "where P gives the probability"),
+        (lambda: gym.wrappers.TimeLimit(Overstated(0.5, 0.6), 9), "episodes began in state"),
         (lambda: two_goals(at=2), "within each episode"),
         (lambda: wrappers.TaskSwitch(lake(), [{"policy_class": "context_free"}]), "hides states"),
     ],

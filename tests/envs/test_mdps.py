@@ -115,6 +115,14 @@ def test_gaussian_noise_has_its_sigma():
     assert env.log.outcomes.std(axis=0) == pytest.approx([2, 2], abs=4 * 2 / 6000**0.5)
 
 
+def test_costs_can_be_exact():
+    env = gym.make(
+        "TwoTaskMDP-v0", **LATE_ROOMS | {"means": [[-3, -3], [2.5, 2.5]]}, noise="gaussian", sigma=0
+    )
+    assert returns(env, [(1, 0, 0)]) == [-3.5]
+    assert env.unwrapped.task.reward_range == (-4, 4)
+
+
 def test_a_return_arrives_whole_some_episodes_later():
     env = gym.make("DelayedMDP-v0", **LATE_ROOMS, delay=2, horizon=2)
     assert returns(env, [(1, 1, 1), (1, 0, 0), (0, 0, 0), (0, 0, 0), (1, 1, 1)]) == [0, 0, 2, 1, 0]
@@ -213,6 +221,7 @@ BIG = np.broadcast_to(1 / 3000, (3000, 2, 3000))
         ({"transitions": [[[1, 0], [np.nan, 1]]] * 2}, r"transitions\[0\]\[1\]\[0\] is nan"),
         ({"transitions": [[[2, -1], [0, 1]]] * 2}, "cannot be negative"),
         ({"transitions": [[[1, 0, 0], [0, 1, 0]]] * 2}, "2 states and 3 next states"),
+        ({"transitions": [[[1, 0], [0, 1]], [[0, 0], [0, 0]]]}, "terminal state"),
         ({"transitions": BIG}, "limit is 10,000,000"),
         ({"transitions": None}, "needs transitions"),
         ({"means": [[0, 0, 0], [1, 1, 1]]}, "means has the shape .* disagrees"),
@@ -242,6 +251,11 @@ def test_bad_tables(name, changes, message):
         ("DelayedMDP-v0", {"delay": [1, 2]}, "one distribution"),
         ("DelayedMDP-v0", {"mode": "attributed"}, "no single origin"),
         ("TwoTaskMDP-v0", TWO_ROOMS | {"variant": "P"}, "describes a preset"),
+        (
+            "TwoTaskMDP-v0",
+            {"preset": "corridor", "means": np.zeros((10, 2, 10))},
+            "rewards of each next state",
+        ),
         ("TwoTaskMDP-v0", {"preset": "grid", "depth": 3}, "unknown key 'depth'"),
         ("TwoTaskMDP-v0", {"tasks": [{"policy_class": "context_free"}]}, "not the policy class"),
         ("TwoTaskMDP-v0", {"tasks": [{"actions": [[0]] * 3}]}, "each of the 10 states"),
