@@ -93,11 +93,11 @@ class ReplayTrainer(Trainer):
         model = self._model
         self._renew_noise(getattr(model, "actor", None), self._steps)
         last = model._last_obs
-        vars(model).update(_last_obs=inputs)
+        model.__dict__.update(_last_obs=inputs)
         try:
             action, self._drawn = model._sample_action(model.learning_starts, model.action_noise)
         finally:
-            vars(model).update(_last_obs=last)
+            model.__dict__.update(_last_obs=last)
         return action[0]
 
     def _train(self, step: Transition) -> bool:

@@ -56,17 +56,25 @@ def run(
     if json:
         output.as_json({"out": str(out), "summary": result.summary, "warnings": result.warnings})
         return
-    _print_summary(result.summary)
+    _print_summary(result.summary, result.experiment.get("metrics", []))
     print(f"\nMeans ± standard errors of {result.experiment['replicates']:,} simulated replicates.")
     print(f"All checkpoints: {out / 'summary.csv'}\nFigure: {out / 'regret.png'}")
 
 
-def _print_summary(summary: "pd.DataFrame") -> None:
-    """Print each agent's metrics at the last checkpoint, and at a tenth and a hundredth of it if there is room."""
+def _print_summary(summary: "pd.DataFrame", named: list[object]) -> None:
+    """Print each agent's metrics at the last checkpoint, and at a tenth and a hundredth of it if there is room.
+
+    Where there is regret, a return is printed only if it was `named` in the experiment's metrics.
+    """
     from seqtask_lab.experiments.tables import readable
+    from seqtask_lab.simulation.run import RETURNS
 
     keys = [*summary.columns[6:], "agent"]
-    metrics = [metric for metric in _SHOWN if metric in set(summary["metric"])] or ["cumulative_reward"]
+    present = set(summary["metric"])
+    shown = ["cumulative_reward", *RETURNS]
+    if "cumulative_regret" in present:
+        shown = [*_SHOWN, *(name for name in RETURNS if name in named)]
+    metrics = [metric for metric in shown if metric in present]
     groups = summary[summary["metric"].isin(metrics)].groupby(keys, sort=False)
     rows = []
     for labels, part in groups:

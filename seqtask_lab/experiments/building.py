@@ -28,7 +28,8 @@ from seqtask_envs.support.spaces import Env
 from seqtask_lab.experiments.schema import DEFAULT_TABLES, Experiment
 from seqtask_lab.experiments.user_code import UserFiles
 from seqtask_lab.simulation.metrics import BUILT_IN, PULLS, Extras, Metric, keywords_for
-from seqtask_lab.simulation.returns import RETURNS, ReturnOptions
+from seqtask_lab.simulation.returns import ReturnOptions
+from seqtask_lab.simulation.run import RETURNS
 from wrappers.catalogue import WRAPPERS
 from wrappers.core.stack import own_env
 

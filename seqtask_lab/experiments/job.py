@@ -1,6 +1,7 @@
 """A job: one agent on one env, which can run any range of an experiment's replicates."""
 
 import contextlib
+import sys
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from agents.catalogue import ONLINE
 from agents.core.driven_agent import states_for
 from agents.core.interface import Agent, Learner, has_exact_probabilities
 from agents.episodic.fixed_plans import as_episodic
+from agents.exploring.greedy_policy import without_exploration
 from agents.offline.learner import OfflineLearner
 from agents.offline.planning import PlanningLearner
 from agents.offline.tallies import TallyLearner
@@ -30,8 +32,8 @@ from seqtask_lab.simulation.memory import block_lanes, lane_bytes
 from seqtask_lab.simulation.metrics import Column, Extras, MetricRecorder, Probes
 from seqtask_lab.simulation.planned_run import PlannedRun
 from seqtask_lab.simulation.recording import CountFeed, TallyFeed, fit_on_logs
-from seqtask_lab.simulation.returns import EPISODE, ReturnMetrics
-from seqtask_lab.simulation.run import Fitted, Run, Tick
+from seqtask_lab.simulation.returns import ReturnMetrics
+from seqtask_lab.simulation.run import EPISODE, EVALUATION, LATER, Fitted, Run, Tick
 from seqtask_lab.simulation.runner import (
     Runner,
     choose_runner,
@@ -79,6 +81,7 @@ class Job:
     Attributes:
         runner: Which loop runs it, and what that keeps.
         lanes: How many replicates that loop runs at a time.
+        is_slow: Whether a replicate may take long enough to be worth saving alone, as one that trains a network does.
         board: The metrics, and the columns that they fill.
         lane_bytes: An upper estimate of one replicate's memory.
     """
@@ -116,6 +119,9 @@ class Job:
         keeps = extras.keeps._replace(returns=EPISODE in self._returns.names)
         keeps = keeps._replace(log=keeps.log or self._returns.samples_later)
         self.runner = runner = choose_runner(env, agent, learner, self._later, keeps)
+        is_sampled = not self._returns.scorers and not {EVALUATION, LATER}.isdisjoint(self._returns.names)
+        may_train = own is None and "torch" in sys.modules
+        self.is_slow = is_sampled or may_train or hasattr(without_exploration(agent), "sb3_model")
         logged = runner.keeps.log or (keeps.pulls and not (runner.compiled or runner.planned))
         self.lane_bytes = lane_bytes(env, agent, self.rounds, logged)
         self.lanes = block_lanes(self.lane_bytes, self._task, runner.calls_back) if runner.compiled else 1

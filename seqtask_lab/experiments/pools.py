@@ -11,8 +11,8 @@ import importlib
 import io
 import itertools
 import math
+import multiprocessing
 import pickle
-import signal
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
@@ -30,8 +30,9 @@ from seqtask_envs.support.sources import source_digest
 from seqtask_lab.experiments.job import Job, Measured
 from seqtask_lab.experiments.manifest import NUMERICAL_LIBRARIES
 from seqtask_lab.experiments.user_code import users_modules
+from seqtask_lab.experiments.workers import REPORTER, environment, limited_threads, start_worker
 from seqtask_lab.simulation.run import Tick
-from seqtask_lab.simulation.runner import branch_generator, generator_classes
+from seqtask_lab.simulation.runner import branch_generator, generator_classes, users_python
 from seqtask_lab.support import machine
 from seqtask_lab.support.progress import Stopper
 
@@ -43,9 +44,6 @@ _MAX_CHUNK_BLOCKS = 256
 _MIN_LANES = 8
 _PROCESS_BYTES = 1_000_000_000  # the free memory that each worker process needs
 _IDLE_SECONDS = 30  # An idle worker then ends, so none is left behind if the calling process is killed.
-_WORKER_ENVIRONMENT = {
-    "OMP_WAIT_POLICY": "passive"
-}  # PyTorch's idle threads would spin on other workers' cores
 
 
 class Chunk(NamedTuple):
@@ -86,7 +84,8 @@ class Work:
         for key in keys:
             job, missing = self.jobs[key], self.missing[key]
             steps = _COMPILED_CHUNK_STEPS if job.runner.compiled else _PYTHON_CHUNK_STEPS
-            size = job.lanes * int(np.clip(steps // (job.rounds * job.lanes), 1, _MAX_CHUNK_BLOCKS))
+            most = 1 if job.is_slow else _MAX_CHUNK_BLOCKS
+            size = job.lanes * int(np.clip(steps // (job.rounds * job.lanes), 1, most))
             if not (whole_batches and job.runner.calls_back):
                 unit = _MIN_LANES if job.runner.compiled else 1
                 size = min(size, math.ceil(missing.sum() / shares / unit) * unit)
@@ -95,7 +94,7 @@ class Work:
                 yield from (Chunk(key, first, min(first + size, end)) for first in range(start, end, size))
 
     def collect_and_tick(self, chunk: Chunk, measured: Measured) -> None:
-        """Collect a chunk that ran in another process, and report all of its steps as progress."""
+        """Collect a chunk that ran on a cluster, and report all of its steps as progress."""
         self.collect(chunk, measured)
         self.tick((chunk.stop - chunk.first) * self.jobs[chunk.key].rounds)
 
@@ -146,8 +145,9 @@ def run_locally(work: Work, workers: int | None) -> None:
         _run_in_this_thread(work, compiled)
     if pickled:
         _run_in_processes(work, pickled, threads)
-    else:
-        _run_in_this_thread(work, python)
+    elif python:
+        with users_python(), limited_threads():
+            _run_in_this_thread(work, python)
 
 
 def _run_in_this_thread(work: Work, keys: Collection[str]) -> None:
@@ -177,13 +177,16 @@ def _run_in_processes(work: Work, pickled: Mapping[str, bytes], workers: int) ->
     """
     replicates = sum(int(work.missing[key].sum()) for key in pickled)
     count = max(min(workers, replicates, machine.free_memory() // _PROCESS_BYTES), 1)
+    reports, for_workers = multiprocessing.Pipe(duplex=False)
     executor = loky.ProcessPoolExecutor(
-        count,
-        timeout=_IDLE_SECONDS,
-        initializer=signal.signal,  # Ctrl-C reaches the workers too, but the calling process stops them.
-        initargs=(signal.SIGINT, signal.SIG_IGN),
-        env=_WORKER_ENVIRONMENT,
+        count, timeout=_IDLE_SECONDS, initializer=start_worker, initargs=(for_workers,), env=environment()
     )
+
+    def poll() -> None:
+        steps = 0
+        while reports.poll():
+            steps += reports.recv()
+        work.tick(steps)
 
     def submit(chunk: Chunk) -> Future[Measured]:
         future: Future[Measured] = executor.submit(
@@ -192,9 +195,8 @@ def _run_in_processes(work: Work, pickled: Mapping[str, bytes], workers: int) ->
         return future
 
     try:
-        run_chunks(
-            work.chunks(pickled, count), submit, work.collect_and_tick, 2 * count, lambda: work.tick(0)
-        )
+        run_chunks(work.chunks(pickled, count), submit, work.collect, 2 * count, poll)
+        poll()
     except BrokenExecutor as error:
         raise ChildProcessError(
             "a worker process died, perhaps for lack of memory; use fewer workers, or leave workers unset to run "
@@ -202,6 +204,8 @@ def _run_in_processes(work: Work, pickled: Mapping[str, bytes], workers: int) ->
         ) from error
     finally:
         executor.shutdown(kill_workers=True)
+        reports.close()
+        for_workers.close()
 
 
 class _JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -259,7 +263,12 @@ def run_pickled_job(expected: Mapping[str, str], pickled: bytes, first: int, sto
         generator
     ) in unpickler.load():  # every chunk gets the same copy, and would otherwise repeat the others
         branch_generator(generator, first)
-    return job.run(first, stop)
+    if not job.runner.in_python:
+        return job.run(first, stop)
+    with users_python(), limited_threads():
+        measured = job.run(first, stop, REPORTER.tick)
+        REPORTER.flush()
+    return measured
 
 
 def versions() -> dict[str, str]:

@@ -78,7 +78,7 @@ class Result:
         write = wording.TABLE_FORMATS[checks.choice("format", format, wording.TABLE_FORMATS)]
         summary = self.summary if baseline is None else self.compare(baseline)
         given = [metric] if isinstance(metric, str) else checks.entries("metric", metric)
-        metrics = [checks.choice("metric", name, dict.fromkeys(summary["metric"])) for name in given]
+        metrics = [tables.measured_metric(name, summary) for name in given]
         rows = tables.table_cells(
             summary, metrics, step, LineNamer(self.summary, in_full=baseline is not None)
         )

@@ -18,6 +18,7 @@ from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.plain import Config
 from seqtask_envs.support.warnings import warn
+from seqtask_lab.simulation.run import RETURNS
 from seqtask_lab.support.wording import with_error
 
 SUMMARY_COLUMNS = ["agent", "metric", "step", "mean", "se", "replicates"]
@@ -62,13 +63,29 @@ def replicate_table(summary: pd.DataFrame, series: Sequence[SeriesValues]) -> pd
 
 
 def main_metrics(summary: pd.DataFrame) -> list[str]:
-    """Return the metrics of `summary` to show first: cumulative regret (or else reward), and any simple regret."""
+    """Return the metrics of `summary` to show first: one for the online phase, and any for the later task."""
     # Where cases differ in their metrics, the one that most of them have leaves no panel empty.
     counts = summary.drop(columns=["step", "mean", "se"]).drop_duplicates()["metric"].value_counts()
     later = sorted(
         (metric for metric in _SIMPLE_REGRETS if metric in counts), key=lambda metric: -counts[metric]
     )
-    return ["cumulative_regret" if "cumulative_regret" in counts else "cumulative_reward", *later[:1]]
+    if "cumulative_regret" in counts:
+        return ["cumulative_regret", *later[:1]]
+    if (
+        "later_return" in counts
+    ):  # what exploring costs shows in the reward, and not in the greedy policy's return
+        return ["cumulative_reward", "later_return"]
+    return ["evaluation_return" if "evaluation_return" in counts else "cumulative_reward"]
+
+
+def measured_metric(name: object, summary: pd.DataFrame) -> str:
+    """Return `name`, or raise `InputError` unless `summary` has that metric."""
+    known = dict.fromkeys(summary["metric"])
+    if name in RETURNS and name not in known:
+        raise InputError(
+            f"metric: {name} was not measured; name it in the experiment's metrics, and run that again"
+        )
+    return checks.choice("metric", name, known)
 
 
 def label_columns(summary: pd.DataFrame) -> list[str]:

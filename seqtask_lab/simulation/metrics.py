@@ -18,8 +18,8 @@ from seqtask_envs.support.spaces import Env, index_count
 from seqtask_envs.support.warnings import warn
 from seqtask_envs.theory.exploration import worst_case_gap
 from seqtask_envs.theory.robust import robust_rows, worst_case_rows
-from seqtask_lab.simulation.returns import LATER, ReturnMetrics, ReturnOptions
-from seqtask_lab.simulation.run import Fitted, Keeps, Run
+from seqtask_lab.simulation.returns import ReturnMetrics, ReturnOptions
+from seqtask_lab.simulation.run import LATER, Fitted, Keeps, Run
 from wrappers.core.stack import own_env
 
 PULLS = "pulls"

@@ -21,16 +21,11 @@ from seqtask_envs.support.spaces import Env, layers
 from seqtask_envs.support.warnings import warn
 from seqtask_lab.simulation.evaluation import evaluation_env, sampled_return
 from seqtask_lab.simulation.planned_run import PlannedRun
-from seqtask_lab.simulation.run import Run, Tick
+from seqtask_lab.simulation.run import EPISODE, EVALUATION, LATER, RETURNS, Run, Tick
 from seqtask_lab.simulation.runner import seed_global_generators, users_python
 from seqtask_lab.simulation.stepped_run import SteppedRun
 from wrappers import TaskSwitch
 from wrappers.core.stack import own_env
-
-EPISODE = "episode_return"
-EVALUATION = "evaluation_return"
-LATER = "later_return"
-RETURNS = (EPISODE, EVALUATION, LATER)
 
 DEFAULT_EPISODES = 10
 

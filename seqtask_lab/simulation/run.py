@@ -11,6 +11,11 @@ from seqtask_envs.support.arrays import Floats
 SCORINGS = ("all", "drawn")
 MOST_GROUPS_ASKED = 16
 
+EPISODE = "episode_return"
+EVALUATION = "evaluation_return"
+LATER = "later_return"
+RETURNS = (EPISODE, EVALUATION, LATER)
+
 Tick = Callable[[int], None]  # it is told of the steps done, and may raise to stop the work
 
 
