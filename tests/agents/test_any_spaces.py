@@ -23,7 +23,7 @@ class Strict(gym.Env):
     """Gives random observations, checks each action, and pays its sum."""
 
     def __init__(self, observations=BOX, actions=BOX):
-        self.observation_space, self.action_space = observations, actions
+        self.observation_space, self.action_space = copy.deepcopy(observations), copy.deepcopy(actions)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
