@@ -13,11 +13,12 @@ def _sb3(
     settings: Config | None = None,
     deterministic: bool = False,
     total_timesteps: int = 100_000,
+    relabel: bool = True,
     seed: int | None = None,
 ) -> agents.Agent:
     from agents.sb3.configuration import agent_from_config
 
-    return agent_from_config(task, algorithm, path, settings, deterministic, total_timesteps, seed)
+    return agent_from_config(task, algorithm, path, settings, deterministic, total_timesteps, relabel, seed)
 
 
 ONLINE: dict[str, Maker] = {

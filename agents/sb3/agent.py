@@ -3,6 +3,7 @@
 import copy
 import inspect
 
+import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3 import HerReplayBuffer
@@ -12,6 +13,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from agents.core.interface import OBSERVED_FIRST, checked_info
 from agents.sb3 import distributions
 from agents.sb3.distributions import Memory, Model
+from agents.sb3.relabelling import StepRelabeller
 from agents.sb3.spaces import ModelSpaces
 from agents.sb3.training import ReplayTrainer, RolloutTrainer, Trainer, Transition
 from seqtask_envs.model.task import Task
@@ -20,7 +22,7 @@ from seqtask_envs.scoring.sb3_models import ModelInputs
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.spaces import Action, Info, Observation, index_count, is_index
+from seqtask_envs.support.spaces import Action, Env, Info, Observation, index_count, is_index
 
 
 class SB3Agent:
@@ -36,8 +38,10 @@ class SB3Agent:
             `model.learn`, so those follow its own seed.
         learn: Whether to train the model on what is observed, as `model.learn` would with `reset_num_timesteps=False`.
         total_timesteps: The length of training, which schedules such as DQN's ε follow.
-        env: The env or `Task` to be played. It is needed only if the model was built for the env's flattened
-            observations, or for its actions counted from 0.
+        env: The env or `Task` to be played. It is needed for `relabel`, and if the model was built for the env's
+            flattened observations, or for its actions counted from 0.
+        relabel: Whether an off-policy model that is learning has its replay buffer kept current, as `RelabelCallback`
+            would keep it: behind `InferredReward`, and across a task switch. It needs the env itself as `env`.
     """
 
     reads_action = True
@@ -51,6 +55,7 @@ class SB3Agent:
         learn: bool = False,
         total_timesteps: int = 100_000,
         env: Source | None = None,
+        relabel: bool = True,
     ) -> None:
         _check_playable(model)
         self.model = model
@@ -80,6 +85,17 @@ class SB3Agent:
         self._memory = self._blank_memory()
         self._frames = self._inputs.no_frames
         self._trainer = self._new_trainer(total_timesteps) if checks.flag("learn", learn) else None
+        self._relabels = checks.flag("relabel", relabel)
+        if isinstance(env, gym.Env):
+            self.relabel_from(env)
+
+    def relabel_from(self, env: Env) -> None:
+        """Keep the replay buffer current with `env`, the one to be played, if there is a buffer and `relabel` is set.
+
+        :meta private:
+        """
+        if self._relabels and isinstance(self._trainer, ReplayTrainer):
+            self._trainer.relabeller = StepRelabeller.for_env(self.model.replay_buffer, env)
 
     def _new_trainer(self, total_timesteps: int) -> Trainer:
         model = self.model
@@ -202,7 +218,9 @@ class SB3Agent:
             if self._n_actions:
                 action = checks.index("the action played", action, self._n_actions)
             following = self._inputs.convert(self._batch(observation))[0]
-            if not self._trainer.add(Transition(inputs, action, reward, following, terminated, truncated)):
+            if not self._trainer.add(
+                Transition(inputs, action, reward, following, terminated, truncated, info)
+            ):
                 self._cached_at += 1
         if terminated or truncated:
             self._memory = self._blank_memory()

@@ -81,6 +81,7 @@ def agent_from_config(
     settings: Config | None,
     deterministic: bool,
     total_timesteps: int,
+    relabel: bool,
     seed: int | None,
 ) -> SB3Agent:
     """Build the agent that an experiment's entry with `kind = "sb3"` describes.
@@ -90,7 +91,7 @@ def agent_from_config(
         algorithm: The name of the algorithm, such as `"PPO"` or `"SAC"`.
         path: A saved model's file, or its bytes, to play frozen. Without it, a new model learns as it goes.
         settings: The keywords of a new model's constructor.
-        deterministic: As for `SB3Agent`, and so are `total_timesteps` and `seed`.
+        deterministic: As for `SB3Agent`, and so are `total_timesteps`, `relabel` and `seed`.
     """
     kind = algorithm_class(algorithm)
     if path is not None:
@@ -115,7 +116,9 @@ def agent_from_config(
             f"a Stable-Baselines3 model does not see the observation's {', '.join(env.unseen)}, of no fixed size"
         )
     model = new_model(kind, env, settings, seed)
-    return SB3Agent(model, deterministic, seed, learn=True, total_timesteps=total_timesteps, env=task)
+    return SB3Agent(
+        model, deterministic, seed, learn=True, total_timesteps=total_timesteps, env=task, relabel=relabel
+    )
 
 
 def _load(algorithm: Model, path: str | bytes, task: Task, seed: int | None) -> Model:

@@ -1,7 +1,9 @@
 """Keeping the rewards in a Stable-Baselines3 replay buffer current."""
 
+import contextlib
 import math
 import pickle
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +12,79 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
-from seqtask_envs.model.relabelling import PAID, RECORD, SCORE, VERSION
+from seqtask_envs.model.relabelling import PAID, RECORD, SCORE, VERSION, Relabeller
+from seqtask_envs.model.stacks import describe_stack
 from seqtask_envs.model.task import Task
+from seqtask_envs.model.wrapped_tasks import tasks_of
 from seqtask_envs.scoring.sb3_models import describe_vec_env, vec_layers
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.spaces import Info
+from seqtask_envs.support.spaces import Env, Info, layers
 
 _ATTRIBUTE = "seqtask_records"  # of the replay buffer, so that `save_replay_buffer` saves them too
+
+
+class BufferRecords:
+    """Keeps beside each step of a replay `buffer` what its reward is worked out from, and rewrites stale rewards.
+
+    Args:
+        buffer: The replay buffer. It must be empty, or have had its records kept so far.
+        tasks: The env's tasks, if the rewards are to follow the task in force; none behind `InferredReward`.
+        relabel: Behind `InferredReward`, gives the present rewards of some records of the env with some index.
+    """
+
+    def __init__(
+        self, buffer: ReplayBuffer, tasks: tuple[Task, ...], relabel: Callable[[Floats, int], Floats]
+    ) -> None:
+        self._buffer = buffer
+        self._tasks = tasks
+        self._relabel = relabel
+        self._records: Floats | None = None
+        if buffer.size():
+            self._records, position = getattr(buffer, _ATTRIBUTE, (None, None))
+            if position != buffer.pos:
+                raise InputError(
+                    "the replay buffer holds steps that were collected without RelabelCallback, so their rewards "
+                    "cannot be worked out again. Pass it to every call of learn, or call model.replay_buffer.reset()"
+                )
+        self._versions: dict[int, int] = {}  # of each env's reward, or its task, at its last step
+        self._stale: set[int] = set()  # the envs whose stored rewards are out of date
+
+    def keep(self, position: int, infos: Sequence[Info]) -> None:
+        """Keep the records in each env's `infos`, for the step that has just been stored in the row `position`."""
+        for env, info in enumerate(infos):
+            if self._tasks:
+                record, version = np.asarray(info["outcome"], np.float64), int(info["task"])
+                paid = float(self._tasks[version].score(record))
+            else:
+                record, version, paid = info[RECORD], info[VERSION], info[PAID]
+            if not math.isclose(self._buffer.rewards[position, env], paid, rel_tol=1e-5, abs_tol=1e-30):
+                raise InputError(
+                    "a wrapper changes the rewards on their way to the model, and relabelling would undo that. Put it "
+                    "inside the delay, or into the tasks' rewards; to normalise rewards, use VecNormalize"
+                )
+            if self._records is None:
+                self._records = np.zeros((*self._buffer.rewards.shape, record.size))
+            if record.size != self._records.shape[-1]:
+                raise InputError("the replay buffer was filled from another kind of env; call its reset()")
+            self._records[position, env] = record
+            if version != self._versions.get(env):
+                self._versions[env] = version
+                self._stale.add(env)
+        setattr(self._buffer, _ATTRIBUTE, (self._records, self._buffer.pos))
+
+    def refresh(self) -> None:
+        """Rewrite the rewards of each env whose fit or task has changed since the last call."""
+        size = self._buffer.size()
+        while self._stale:
+            assert self._records is not None
+            env = self._stale.pop()
+            records = self._records[:size, env]
+            self._buffer.rewards[:size, env] = (
+                self._tasks[self._versions[env]].score(records)
+                if self._tasks
+                else self._relabel(records, env)
+            )
 
 
 class _Pending(NamedTuple):
@@ -51,17 +118,11 @@ class RelabelCallback(BaseCallback):
         assert model.replay_buffer is not None
         self._buffer: ReplayBuffer = model.replay_buffer
         self._tasks = () if self.training_env.has_attr("relabel") else self._switching_tasks()
-        self._records: Floats | None = None
-        if self._buffer.size():
-            self._records, position = getattr(self._buffer, _ATTRIBUTE, (None, None))
-            if position != self._buffer.pos:
-                raise InputError(
-                    "the replay buffer holds steps that were collected without RelabelCallback, so their rewards "
-                    "cannot be worked out again. Pass it to every call of learn, or call model.replay_buffer.reset()"
-                )
+        self._records = BufferRecords(self._buffer, self._tasks, self._relabel)
         self._pending: _Pending | None = None
-        self._versions: dict[int, int] = {}  # of each env's reward, or its task, at its last step
-        self._stale: set[int] = set()  # the envs whose stored rewards are out of date
+
+    def _relabel(self, records: Floats, env: int) -> Floats:
+        return np.asarray(self.training_env.env_method("relabel", records, indices=[env])[0])
 
     def _switching_tasks(self) -> tuple[Task, ...]:
         """Return the env's tasks, or raise `InputError` unless it has several and shows each step's outcomes."""
@@ -92,42 +153,67 @@ class RelabelCallback(BaseCallback):
         pending, self._pending = self._pending, None
         if pending is None or pending.position == self._buffer.pos:
             return
-        for env, info in enumerate(pending.infos):
-            if self._tasks:
-                record, version = np.asarray(info["outcome"], np.float64), int(info["task"])
-                paid = float(self._tasks[version].score(record))
-            else:
-                record, version, paid = info[RECORD], info[VERSION], info[PAID]
-                self.logger.record(f"rollout/{SCORE}", info[SCORE])
-            if not math.isclose(
-                self._buffer.rewards[pending.position, env], paid, rel_tol=1e-5, abs_tol=1e-30
-            ):
-                raise InputError(
-                    "a wrapper changes the rewards on their way to the model, and relabelling would undo that. Put it "
-                    "inside the delay, or into the tasks' rewards; to normalise rewards, use VecNormalize"
-                )
-            if self._records is None:
-                self._records = np.zeros((*self._buffer.rewards.shape, record.size))
-            if record.size != self._records.shape[-1]:
-                raise InputError("the replay buffer was filled from another kind of env; call its reset()")
-            self._records[pending.position, env] = record
-            if version != self._versions.get(env):
-                self._versions[env] = version
-                self._stale.add(env)
-        setattr(self._buffer, _ATTRIBUTE, (self._records, self._buffer.pos))
+        self._records.keep(*pending)
+        if not self._tasks:
+            self.logger.record(f"rollout/{SCORE}", pending.infos[-1][SCORE])
 
     def _on_rollout_end(self) -> None:
         self._keep_pending()
-        size = self._buffer.size()
-        while self._stale:
-            assert self._records is not None
-            env = self._stale.pop()
-            records = self._records[:size, env]
-            if self._tasks:
-                rewards = self._tasks[self._versions[env]].score(records)
-            else:
-                rewards = self.training_env.env_method("relabel", records, indices=[env])[0]
-            self._buffer.rewards[:size, env] = rewards
+        self._records.refresh()
 
     def _on_training_end(self) -> None:
         self._on_rollout_end()
+
+
+class StepRelabeller:
+    """Does for a model that is trained one step at a time what `RelabelCallback` does for `model.learn`.
+
+    It is used unasked, and an env's second task may never come. So if the rewards cannot be relabelled, it raises
+    `InputError` only once they need to be.
+
+    Args:
+        buffer: The model's replay buffer.
+        source: The wrapper that infers the rewards, or else the env's tasks.
+    """
+
+    def __init__(self, buffer: ReplayBuffer, source: Relabeller | tuple[Task, ...]) -> None:
+        self._source = source
+        self._key = "task" if isinstance(source, tuple) else VERSION
+        self._first: object = None  # the task, or the version of the fit, at the first step
+        self._records: BufferRecords | None = None
+        self._obstacle = "the replay buffer already held steps"
+        with contextlib.suppress(InputError):
+            self._records = BufferRecords(buffer, source if isinstance(source, tuple) else (), self._relabel)
+
+    @classmethod
+    def for_env(cls, buffer: ReplayBuffer, env: Env) -> "StepRelabeller | None":
+        """Return a relabeller of `buffer`, or None unless `env` infers its rewards or has several undelayed tasks."""
+        for layer in layers(env):
+            if isinstance(layer, Relabeller):
+                return cls(buffer, layer)
+        tasks = tasks_of(env, any_actions=True)[0]
+        return cls(buffer, tasks) if len(tasks) > 1 and describe_stack(env).lateness == () else None
+
+    def _relabel(self, records: Floats, env: int) -> Floats:
+        assert isinstance(self._source, Relabeller)
+        return self._source.relabel(records)
+
+    def keep(self, position: int, info: Info) -> None:
+        """Keep the record in the `info` of the step that has just been stored in the row `position`."""
+        if self._records is not None:
+            try:
+                self._records.keep(position, [info])
+            except (InputError, KeyError):
+                self._records = None
+                self._obstacle = "a wrapper changes the rewards, or the info, on their way to the model"
+        self._first = info.get(self._key) if self._first is None else self._first
+        if self._records is None and info.get(self._key) != self._first:
+            raise InputError(
+                f"the rewards in the model's replay buffer are out of date, and cannot be relabelled: "
+                f"{self._obstacle}. To train on them as they are, set relabel to false"
+            )
+
+    def refresh(self) -> None:
+        """Rewrite the rewards, if the fit or the task has changed since the last call."""
+        if self._records is not None:
+            self._records.refresh()

@@ -8,7 +8,8 @@ from gymnasium.spaces import Box
 from stable_baselines3.common.logger import Logger
 
 from agents.sb3.distributions import Model, evaluation_mode
-from seqtask_envs.support.spaces import Action, Observation, is_index
+from agents.sb3.relabelling import StepRelabeller
+from seqtask_envs.support.spaces import Action, Info, Observation, is_index
 
 
 class Transition(NamedTuple):
@@ -23,6 +24,7 @@ class Transition(NamedTuple):
     following: Observation
     terminated: bool
     truncated: bool
+    info: Info
 
     @property
     def ended(self) -> bool:
@@ -78,7 +80,13 @@ class Trainer:
 
 
 class ReplayTrainer(Trainer):
-    """Trains an off-policy algorithm: it stores each step for replay, and takes gradient steps at `train_freq`."""
+    """Trains an off-policy algorithm: it stores each step for replay, and takes gradient steps at `train_freq`.
+
+    Attributes:
+        relabeller: If it is set, it keeps the stored rewards current.
+    """
+
+    relabeller: StepRelabeller | None = None
 
     def __init__(self, model: Model, total_timesteps: int) -> None:
         super().__init__(model, total_timesteps)
@@ -106,6 +114,7 @@ class ReplayTrainer(Trainer):
         if step.action is not None:
             action = np.array([step.action])
             action = model.policy.scale_action(action) if isinstance(model.action_space, Box) else action
+        position = model.replay_buffer.pos
         model.replay_buffer.add(
             step.inputs,
             step.following,
@@ -114,6 +123,8 @@ class ReplayTrainer(Trainer):
             np.array([step.ended]),
             [{"TimeLimit.truncated": step.cut_short}],
         )
+        if self.relabeller is not None:
+            self.relabeller.keep(position, step.info)
         model._on_step()
         self._steps += 1
         self._episodes += step.ended
@@ -123,6 +134,8 @@ class ReplayTrainer(Trainer):
         if (self._steps if unit.value == "step" else self._episodes) >= every:
             gradient_steps = model.gradient_steps if model.gradient_steps >= 0 else self._steps
             self._steps = self._episodes = 0
+            if self.relabeller is not None:
+                self.relabeller.refresh()
             if model.num_timesteps > model.learning_starts and gradient_steps:
                 model.train(gradient_steps=gradient_steps, batch_size=model.batch_size)
         return True  # ε moves in every step

@@ -201,6 +201,14 @@ class ExperimentDesign:
             tables = self.experiment.model_dump(exclude_none=True)
             self.resolved: Config = json.loads(json.dumps(tables, default=self.user_files.describe))
 
+    @property
+    def unit(self) -> str:
+        """What the checkpoints count: `"step"` or `"episode"` if they do so in every setting, or else `"round"`."""
+        own = [own_env(env) for env in self._envs.values()]
+        if all(env is None for env in own):
+            return "step"
+        return "episode" if all(isinstance(env, MDPEnv) for env in own) else "round"
+
     def _key(self, *parts: object) -> str:
         """Return a digest of `parts` that ignores the order of dict keys. An unnamed object equals only itself."""
 

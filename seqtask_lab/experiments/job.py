@@ -220,6 +220,8 @@ class Job:
             agent = planning
         # Each replicate gets a copy of the env, since a wrapper's statistics outlive a reset.
         env = copy_for_replicate(self.env, seed, shared=[] if own is None else [own.schedule])
+        if relabel_from := getattr(without_exploration(agent), "relabel_from", None):
+            relabel_from(env)
         replicate = Replicate(env, self._task, agent, seed, tick, runner.keeps, feed)
         if own is None:
             return ForeignRun(replicate, self._returns.scorers)

@@ -36,6 +36,7 @@ class Result:
             step, mean, se, replicates`, followed by `case` and each swept path, if there are any.
         experiment: The experiment as a dict, with its defaults filled in.
         warnings: The warnings that its envs, agents and learners gave.
+        unit: What its checkpoints count: `"round"`, `"episode"` or `"step"`.
     """
 
     def __init__(
@@ -45,10 +46,12 @@ class Result:
         replicates: Callable[[], pd.DataFrame],
         bounds: Callable[[], list[Config]],
         warnings: Sequence[str] = (),
+        unit: str = "round",
     ) -> None:
         self.summary = summary
         self.experiment = experiment
         self.warnings = list(warnings)
+        self.unit = unit
         self._replicates = replicates
         self._bounds = functools.cache(bounds)
 
@@ -133,7 +136,9 @@ class Result:
     def _plotter(self, options: "FigureOptions", ax: "Axes | None") -> "ResultPlotter":
         from seqtask_lab.experiments.figures import ResultPlotter
 
-        return ResultPlotter(self.summary, self.experiment.get("title", ""), self._bounds(), options, ax)
+        return ResultPlotter(
+            self.summary, self.experiment.get("title", ""), self._bounds(), options, ax, self.unit
+        )
 
     def _headline(self) -> tuple[str, list[list[str]]]:
         """Return a caption and a table of the main metrics, for printing the result."""
@@ -180,7 +185,12 @@ def save_result(result: Result, draw: bool, folder: Path) -> Config:
             for kind in ("png", "pdf"):
                 save_figure(figure, folder / f"{name}.{kind}")
     texts = list(result.summary.select_dtypes(exclude=["number", "bool"]))
-    return {"text_columns": texts, "lower_bounds": result._bounds(), "warnings": result.warnings}
+    return {
+        "text_columns": texts,
+        "lower_bounds": result._bounds(),
+        "warnings": result.warnings,
+        "unit": result.unit,
+    }
 
 
 def load_result(folder: files.PathLike) -> Result:
@@ -210,7 +220,14 @@ def load_result(folder: files.PathLike) -> Result:
             raise _unreadable(file, error) from None
 
     warnings = manifest.get("warnings", ())
-    return Result(summary, manifest["experiment"], replicates, lambda: manifest["lower_bounds"], warnings)
+    return Result(
+        summary,
+        manifest["experiment"],
+        replicates,
+        lambda: manifest["lower_bounds"],
+        warnings,
+        manifest.get("unit", "round"),
+    )
 
 
 def _read_summary(path: Path, texts: list[str]) -> pd.DataFrame:

@@ -188,6 +188,7 @@ def _compute(
         replicates=functools.partial(replicate_table, summary, series),
         bounds=functools.partial(lower_bounds, design),
         warnings=[*design.warnings, *sorted(warnings.difference(design.warnings))],
+        unit=design.unit,
     )
 
 

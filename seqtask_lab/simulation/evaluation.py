@@ -14,13 +14,13 @@ from seqtask_envs.support.warnings import warn
 from seqtask_lab.simulation.run import Tick
 from seqtask_lab.simulation.runner import copy_for_replicate
 from seqtask_lab.simulation.true_returns import TrueReturns
-from wrappers import ContaminatedDelay, RecordLog
+from wrappers import ContaminatedDelay, InferredReward, RecordLog
 from wrappers.core.late_wrapper import LateWrapper
 from wrappers.core.stack import own_env
 
 MOST_STEPS = 30_000  # of an episode without a time limit; Atari's own limit is 27,000
 
-_LEFT_OUT = (LateWrapper, ContaminatedDelay, RecordLog)
+_LEFT_OUT = (LateWrapper, ContaminatedDelay, InferredReward, RecordLog)
 
 
 def evaluation_env(unused: Env, training: Env, index: int, seed: int) -> Env:
@@ -34,8 +34,10 @@ def evaluation_env(unused: Env, training: Env, index: int, seed: int) -> Env:
     if (fresh := own_env(env)) is not None:
         fresh.reconfigure(fresh.schedule, None)
     *wrappers, bottom = layers(training)
-    kept = [layer for layer in wrappers if not (isinstance(layer, _LEFT_OUT) or hasattr(layer, "relabel"))]
-    copies = {id(layer): env for layer in (bottom, *wrappers) if not any(layer is each for each in kept)}
+    kept = [layer for layer in wrappers if not isinstance(layer, _LEFT_OUT)]
+    copies = {
+        id(layer): env for layer in (bottom, *wrappers) if layer is bottom or isinstance(layer, _LEFT_OUT)
+    }
     for layer in reversed(copy.deepcopy(kept, copies)):
         assert isinstance(layer, gym.Wrapper)
         layer.env, env = env, layer

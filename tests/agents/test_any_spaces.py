@@ -11,10 +11,10 @@ from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 
 import seqtask_lab
 from agents import UCB, MixedExploration, Uniform
-from agents.sb3 import SB3Agent, configuration
+from agents.sb3 import RelabelCallback, SB3Agent, configuration
 from seqtask_envs import InputError
 from seqtask_envs.engine.streams import replicate_seeds
-from wrappers import DelayedReward, Outcomes, TaskSwitch
+from wrappers import BaggedReward, DelayedReward, InferredReward, Outcomes, TaskSwitch
 
 BOX = spaces.Box(np.array([-1, 2], np.float32), np.array([3, 4], np.float32))
 
@@ -61,6 +61,17 @@ OFF = NET | {"learning_starts": 10, "buffer_size": 100, "train_freq": 4}
 ON = NET | {"n_steps": 16}
 
 
+@pytest.fixture
+def models(monkeypatch):
+    """The models that experiments build, in order."""
+    built = []
+    new_model = configuration.new_model
+    monkeypatch.setattr(
+        configuration, "new_model", lambda *given: built.append(new_model(*given)) or built[-1]
+    )
+    return built
+
+
 def falling(remaining):
     return 0.01 * remaining
 
@@ -81,12 +92,7 @@ def falling(remaining):
         ("TRPO", BOX, ON),
     ],
 )
-def test_an_experiment_trains_the_very_model_that_learn_does(name, actions, settings, monkeypatch):
-    models = []
-    new_model = configuration.new_model
-    monkeypatch.setattr(
-        configuration, "new_model", lambda *given: models.append(new_model(*given)) or models[-1]
-    )
+def test_an_experiment_trains_the_very_model_that_learn_does(name, actions, settings, models):
     agent = {"kind": "sb3", "algorithm": name, "settings": settings}
     run(Strict(actions=actions), agent, checkpoints=[13, 48], evaluation_episodes=1)
     algorithm = getattr(sb3, name, None) or getattr(sb3_contrib, name)
@@ -199,3 +205,36 @@ def test_a_task_with_box_actions_states_its_delay_and_its_space():
 def test_an_agent_that_cannot_play_is_refused(actions, agent, message):
     with pytest.raises(InputError, match=message):
         run(Strict(actions=actions), agent)
+
+
+def switching():
+    env = Outcomes(Strict(), lambda observation, action, following, reward: action)
+    return TaskSwitch(env, [{"reward": [1, 0]}, {"reward": [0, 1]}], 22, clock="total")
+
+
+@pytest.mark.parametrize(
+    ("make", "steps", "every"),
+    [(switching, 48, 4), (lambda: InferredReward(BaggedReward(Strict())), 1000, 100)],
+)
+def test_an_experiment_relabels_as_the_callback_does(make, steps, every, models):
+    settings = OFF | {"buffer_size": 1000, "train_freq": every}
+    agent = {"kind": "sb3", "algorithm": "SAC", "settings": settings}
+    result = run(make(), agent, steps, evaluation_episodes=1)
+    relabelled = models[-1]
+    run(make(), agent | {"relabel": False}, steps)
+    model = sb3.SAC("MlpPolicy", make(), seed=int(replicate_seeds(0, 0, 1)[0]), **copy.deepcopy(settings))
+    rewards = model.learn(steps, RelabelCallback()).replay_buffer.rewards
+    np.testing.assert_allclose(relabelled.replay_buffer.rewards, rewards, atol=1e-4)
+    np.testing.assert_allclose(
+        relabelled.policy.parameters_to_vector(), model.policy.parameters_to_vector(), atol=1e-5
+    )
+    assert np.abs(models[-1].replay_buffer.rewards - rewards).max() > 1
+    assert result.summary["mean"].notna().all()
+
+
+def test_rewards_that_cannot_be_relabelled_raise_once_they_are_stale():
+    env = gym.wrappers.TransformReward(switching(), lambda reward: reward / 2)
+    agent = {"kind": "sb3", "algorithm": "SAC", "settings": OFF | {"learning_starts": 99}}
+    assert len(run(env, agent, 22).summary) == len(run(env, agent | {"relabel": False}, 23).summary) == 2
+    with pytest.raises(InputError, match="set relabel to false"):
+        run(env, agent, 23)

@@ -88,6 +88,7 @@ HIDING = {
     "contamination": [LATE, {"kind": "contaminated_delay", "epsilon": 0.5, "outlier": 9}],
     "episodes": [{"kind": "delayed_reward", "delay": 2, "unit": "episode"}],
     "bags": [{"kind": "bagged_reward", "every": 2}],
+    "inferred": [LATE, {"kind": "inferred_reward"}],
     "normalised outside": [LATE, {"kind": gym.wrappers.NormalizeReward}],
     "clipped inside": [{"kind": gym.wrappers.ClipReward, "max_reward": 0.5}, LATE],
 }
