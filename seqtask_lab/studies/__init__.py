@@ -32,6 +32,7 @@ SECTIONS = {
     "Anonymous delay with no model class": ("misspecified", "lag-thompson"),
     "Both together": ("both-together",),
     "Features and sequences of tasks": ("features", "warm-start", "targeted"),
+    "Episodic MDPs": ("mdp-trade-off", "mdp-depth", "lag-psrl"),
 }
 
 
@@ -51,5 +52,8 @@ def experiment(name: str) -> "Config":
 
 
 def analysis(name: str) -> ModuleType:
-    """Import the module of the study `name`, which has its function `claims` and its `QUICK_REPLICATES`."""
+    """Import the module of the study `name`, which has its function `claims` and its `QUICK_REPLICATES`.
+
+    If a claim names a figure that is not a standard one, the module's function `figures` draws it from the result.
+    """
     return importlib.import_module(f"{__name__}.{name.replace('-', '_')}")

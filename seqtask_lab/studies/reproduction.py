@@ -128,10 +128,13 @@ def _results(
 
 
 def _chapter(name: str, result: Result) -> Chapter:
-    claims = list(studies.analysis(name).claims(Evidence(result)))
+    analysis = studies.analysis(name)
+    claims = list(analysis.claims(Evidence(result)))
+    own = analysis.figures(result) if hasattr(analysis, "figures") else {}
     pictures = {}
     experiment = result.experiment
-    for kind, figure in result.figures(*dict.fromkeys(claim.figure for claim in claims)).items():
+    for kind in dict.fromkeys(claim.figure for claim in claims):
+        figure = own[kind] if kind in own else result.figures(kind)[kind]
         figure.suptitle("")
         pictures[kind] = pages.as_base64(figure, dpi=110)
     return Chapter(name, experiment["title"], experiment["replicates"], claims, pictures)

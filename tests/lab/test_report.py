@@ -11,6 +11,7 @@ from seqtask_lab.studies.evidence import Evidence, Verdict
 
 pytestmark = [pytest.mark.optimised, pytest.mark.filterwarnings("ignore")]
 
+MDP_STUDIES = studies.SECTIONS["Episodic MDPs"]
 AS_PRINTED = ("Theorem 4.11's constant", "Corollaries 5.3 and 5.7, as printed")
 
 
@@ -23,7 +24,8 @@ def test_the_quick_report(tmp_path, monkeypatch, sections):
     assert (claims["verdict"] == "does not hold").tolist() == claims["claim"].str.startswith(
         AS_PRINTED
     ).tolist()
-    assert claims["holds"].mean() > 2 / 3  # few replicates leave some undecided
+    # Few replicates leave some undecided, and most of those on MDPs, which have only 24 or 30 in full.
+    assert claims.loc[~claims["study"].isin(MDP_STUDIES), "holds"].mean() > 2 / 3
     assert set(claims["study"]) == set(studies.names())
     saved, page = pd.read_csv(tmp_path / "claims.csv"), (tmp_path / "report.html").read_text()
     assert saved.iloc[:, :4].equals(claims[["claim", "expected", "measured", "holds"]])
@@ -37,7 +39,7 @@ def test_the_full_report_decides_every_claim_as_the_readme_says(tmp_path):
     claims = seqtask_lab.reproduce(tmp_path)
     expected = ["does not hold" if claim.startswith(AS_PRINTED) else "holds" for claim in claims["claim"]]
     assert claims["verdict"].tolist() == expected
-    assert (len(claims), claims["holds"].sum()) == (50, 48)
+    assert (len(claims), claims["holds"].sum()) == (65, 63)
 
 
 def opposite(claim):
@@ -55,9 +57,12 @@ def verdicts(name, monkeypatch, broken):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", studies.names())
+@pytest.mark.parametrize("name", [name for name in studies.names() if name not in MDP_STUDIES])
 def test_every_verdict_can_flip(name, monkeypatch):
-    """Agents that are broken: one plays at random, one peeks at the truth, and one soon sticks to action 1."""
+    """Agents that are broken: one plays at random, one peeks at the truth, and one soon sticks to action 1.
+
+    The studies of MDPs have such a test in test_mdp_studies.py.
+    """
     breakages = [lambda env: Recipe("", Uniform, {})]
     if not name.startswith(("relu", "features")):
         breakages.append(lambda env: Recipe("", FixedPolicy, {"policy": env.optimal_policy()}))

@@ -81,6 +81,11 @@ def draw_the_mdp_tutorial():
     exec(code.replace('"trade-off.png"', repr(str(IMAGES / "mdp-tutorial.png"))), {"__name__": "page"})
 
 
+def draw_the_grid():
+    figures = studies.analysis("mdp-trade-off").figures(result_of("mdp-trade-off"))
+    save_figure(figures["grid"], IMAGES / "mdp-grid.png")
+
+
 def main(words):
     def rewritten(match):
         if words and not words & set(match[1].split()):
@@ -91,6 +96,7 @@ def main(words):
     if not words or "figures" in words:
         draw()
         draw_the_mdp_tutorial()
+        draw_the_grid()
 
 
 if __name__ == "__main__":
