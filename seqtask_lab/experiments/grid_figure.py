@@ -15,6 +15,7 @@ from agents.core.interface import Learner
 from seqtask_envs.engine.mdp_env import MDPEnv
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.wrapped_tasks import tasks_of
+from seqtask_envs.scoring.finite_mdps import ExactScores
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats
 from seqtask_envs.support.checks import InputError
@@ -118,13 +119,12 @@ def _distinct_agents(design: ExperimentDesign) -> list[tuple[str, Config, Job]]:
 
 def _check(job: Job) -> None:
     """Raise `InputError` unless the env of `job` can be drawn, and has a later policy to draw."""
-    if isinstance(scorers := exact_scorers(job.env), str):
-        raise InputError(f"plot_grid needs a finite MDP with exact scores: {scorers}")
+    scores = checks.call("plot_grid needs a finite MDP with exact scores", ExactScores, job.env)
     if ("later_return", job.rounds) not in job.board.columns:
         raise InputError(
             "plot_grid needs an env with a later task, whose policy an offline learner can learn"
         )
-    checks.integer("plot_grid: the number of states", scorers[-1].weights.size, 1, MAX_STATES)
+    checks.integer("plot_grid: the number of states", scores.scorer.weights.size, 1, MAX_STATES)
 
 
 def _play(design: ExperimentDesign, env: Env, table: Config, rounds: int, replicates: int) -> _Played:
@@ -132,9 +132,7 @@ def _play(design: ExperimentDesign, env: Env, table: Config, rounds: int, replic
     keywords = {key: value for key, value in table.items() if key != "name"}
     offline = offline_recipe("offline", keywords.pop("offline", "planning"), design.user_files)
     online = online_recipe("agents", keywords, design.user_files, isinstance(env.unwrapped, MDPEnv))
-    scorers = exact_scorers(env)
-    assert not isinstance(scorers, str)
-    scorer, later = scorers[-1], tasks_of(env)[0][-1]
+    scorer, later = exact_scorers(env)[-1], tasks_of(env)[0][-1]
     states = scorer.weights.size
     visits = np.zeros(states)
     moves = np.zeros((states, later.n_actions, states, 2))
