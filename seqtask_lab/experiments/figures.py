@@ -269,7 +269,7 @@ class ResultPlotter:
         settings, lines = tables.split_labels(self._labels)
         figure, stacks = _layout(last, settings, 1, self._ax)
         for setting, (panel,) in stacks:
-            for name, rows in setting.groupby("agent", sort=False):
+            for place, (name, rows) in enumerate(setting.groupby("agent", sort=False)):
                 named = rows.assign(line=self._line_names(rows, settings, lines, "step"))
                 distinct = named.drop_duplicates(["line", "metric"])
                 now, later = (distinct[distinct["metric"] == metric] for metric in metrics)
@@ -282,12 +282,14 @@ class ResultPlotter:
                         label=plotting.legend_label(name),
                         **looks[name] | {"markersize": 5},
                     )
+                    # Neighbouring lines take opposite sides, so that their labels seldom meet.
+                    offset, across, up = (-4, "right", "top") if place % 2 else (4, "left", "bottom")
                     for end in (0, -1) if len(now) > 1 else ():
                         panel.annotate(
                             plotting.wrapped(now["line"].iloc[end].removeprefix(f"{name}, "), 24),
                             (now["mean"].iloc[end], later["mean"].iloc[end]),
-                            xytext=(4, 4), textcoords="offset points", color=looks[name]["color"], fontsize=7,
-                            parse_math=False,
+                            xytext=(offset, offset), textcoords="offset points", ha=across, va=up,
+                            color=looks[name]["color"], fontsize=7, parse_math=False,
                         )  # fmt: skip
             for axis, metric in zip("xy", metrics, strict=True):
                 points = last[last["metric"] == metric]
