@@ -150,7 +150,7 @@ class ResultPlotter:
         """Return a figure of `metric` against `x`, as `Result.plot` describes."""
         rows = self._rows
         metrics = dict.fromkeys(rows["metric"])
-        metric = main_metrics(rows)[0] if metric is None else checks.choice("metric", metric, metrics)
+        metric = main_metrics(rows)[0] if metric is None else tables.measured_metric(metric, rows)
         swept = [name for name in rows if name not in SUMMARY_COLUMNS]
         if checks.choice("x", x, ["step", *swept, *metrics]) in metrics:
             return self._finish(self._frontier([x, metric]))
@@ -219,9 +219,7 @@ class ResultPlotter:
             for metric, panel in zip(metrics, stack, strict=True):
                 part = setting[setting["metric"] == metric].sort_values("place", kind="stable")
                 for name, line in part.groupby("line", sort=False):
-                    plotting.band(
-                        panel, line["place"], line["mean"], self._errors * line["se"], name, looks[name]
-                    )
+                    self._draw_line(panel, line, name, looks[name])
                 heights = rows.loc[rows["metric"] == metric, "mean"].to_numpy()
                 if (metric, x) == ("cumulative_regret", "step"):
                     heights = np.append(heights, self._draw_bound(panel, part, settings))
@@ -233,6 +231,22 @@ class ResultPlotter:
                 self._scale(panel, "y", heights, 30)
                 panel.set(xlabel=self._x_title(x), ylabel=tables.metric_title(metric))
         return figure
+
+    def _draw_line(self, panel: Axes, line: pd.DataFrame, name: str, look: Config) -> None:
+        """Draw the rows of one `line` in its band. A point with no measured neighbour has no band, so it gets a bar."""
+        reach = self._errors * line["se"]
+        plotting.band(panel, line["place"], line["mean"], reach, name, look)
+        alone = line["mean"].notna() & line["mean"].shift(1).isna() & line["mean"].shift(-1).isna()
+        if alone.any():
+            points = line[alone]
+            panel.errorbar(
+                points["place"],
+                points["mean"],
+                reach[alone].fillna(0),
+                fmt="none",
+                color=look["color"],
+                capsize=4,
+            )
 
     def _x_title(self, x: str) -> str:
         """Name the column `x`, with its path if another agent's keyword takes other values in step with it."""

@@ -149,10 +149,7 @@ class ReturnMetrics:
             if player is None:
                 return math.nan
             env = evaluation_env(self._env, run.env, index, for_env)
-            try:
-                return sampled_return(env, player, self._asked.episodes or DEFAULT_EPISODES, for_env, tick)
-            finally:
-                env.unwrapped.close()
+            return sampled_return(env, player, self._asked.episodes or DEFAULT_EPISODES, for_env, tick)
 
 
 def _obstacle(name: str, env: Env, agent: Agent, has_learner: bool) -> str | None:

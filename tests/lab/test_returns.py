@@ -116,6 +116,8 @@ def test_a_sampled_learner_is_fitted_once_by_default(monkeypatch):
     result = run(Dial(), {"kind": Turner, "offline": MeanAction}, [5, 10, 15], wrappers=TASKS)
     assert (MeanAction.fits, means(result, "later_return")) == (2, [45])
     assert "Later return" in repr(result)
+    panel = result.plot("later_return").axes[0]
+    assert (panel.get_xlabel(), len(panel.containers)) == ("Step", 1)  # its one point has an error bar
     with pytest.raises(InputError, match="name it in the experiment's metrics"):
         result.table("evaluation_return")
 
