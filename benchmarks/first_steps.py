@@ -18,7 +18,7 @@ from agents.catalogue import ONLINE
 from seqtask_envs.jit import linking
 {prelude}
 env = gym.make({name!r}, **{keywords})
-agent = ONLINE[{kind!r}](agents.UCB(env) if {is_around} else env, seed=0, **{settings})
+agent = ONLINE[{kind!r}]({first}, seed=0, **{settings})
 observation, _ = env.reset(seed=0)
 for _ in range({steps}):
     observation, reward, terminated, truncated, info = env.step(agent.act(observation))
@@ -36,12 +36,16 @@ AROUND = {
     "warm_start": {},
 }
 NEED_A_MODEL = ("confidence_set", "st2c", "restarting_st2c", "lin_ucb", "lin_thompson", "inverse_gap")
+MDPS = ("TwoTaskMDP-v0", "DelayedMDP-v0")
+EPISODIC = ("psrl", "ucbvi", "q_learning", "lag_psrl", "coverage")
 SETTINGS = AROUND | {"fixed": {"policy": 0}, "exp3": {"clip": (-1, 2)}}
 
 
 def _script(name, kind, steps=STEPS, prelude=""):
     keywords = {"horizon": steps} if steps > STEPS else {}
-    parts = {"is_around": kind in AROUND, "settings": SETTINGS.get(kind, {}), "keywords": keywords}
+    base = "agents.PSRL(env)" if name in MDPS else "agents.UCB(env)"
+    first = base if kind in (*AROUND, "coverage") else "env"
+    parts = {"first": first, "settings": SETTINGS.get(kind, {}), "keywords": keywords}
     return SCRIPT.format(name=name, kind=kind, steps=steps, prelude=prelude, **parts)
 
 
@@ -64,11 +68,13 @@ def _empty_over_full(name, kind, full):
 
 
 def first_steps():
-    each_env = [(name, "lin_ucb" if name == "FeatureBandit-v0" else "ucb") for name in ENVS]
+    each_env = [
+        (name, "lin_ucb" if name == "FeatureBandit-v0" else "ucb") for name in ENVS if name not in MDPS
+    ]
     each_agent = [
         ("LinearContextualBandit-v0" if kind in NEED_A_MODEL else "TwoTaskBandit-v0", kind)
         for kind in ONLINE
-        if kind != "sb3"
+        if kind not in ("sb3", *EPISODIC)
     ]
     with tempfile.TemporaryDirectory() as full:
         for title, pairs in (("env", each_env), ("agent", each_agent)):
@@ -83,3 +89,12 @@ def first_steps():
         yield at_most(
             "CPU time of a million steps / in machine code from the first, full cache", default / eager, 1.2
         )
+
+
+def first_episodes():
+    pairs = [(MDPS[kind == "lag_psrl"], kind) for kind in (*EPISODIC, "mixed")]
+    with tempfile.TemporaryDirectory() as full:
+        worst = max(_empty_over_full(*pair, full) for pair in pairs)
+    yield at_most(
+        f"CPU time of {STEPS} steps with an empty cache / a full one, worst episodic agent", worst, 1.5
+    )

@@ -60,6 +60,13 @@ def paired(rounds, top, bottom):
     return statistics.median(timeit(top, number=1) / timeit(bottom, number=1) for _ in range(rounds))
 
 
+def cpu_time(function, *arguments):
+    """The CPU seconds that one call takes, and its answer."""
+    start = time.process_time()
+    answer = function(*arguments)
+    return time.process_time() - start, answer
+
+
 def in_a_process(code):
     """The seconds that `code` takes in a fresh interpreter, and the peak of its memory in bytes."""
     report = "print([line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')][0])"

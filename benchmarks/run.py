@@ -6,6 +6,7 @@ It fails if a row is past its regression limit, which stands beside that row's c
 import sys
 
 import commands
+import episodic
 import families
 import first_steps
 import inferring
@@ -27,6 +28,10 @@ PARTS = [
     simulator.cores,
     simulator.delays,
     simulator.scaling,
+    episodic.planners,
+    episodic.episodic_agents,
+    episodic.episodic_growth,
+    episodic.toy_text,
     sizes.growth,
     sizes.saving,
     learners.trees,
@@ -36,6 +41,7 @@ PARTS = [
     stepping.envs,
     inferring.inferring,
     first_steps.first_steps,
+    first_steps.first_episodes,
     commands.start_up,
     commands.csv_files,
     commands.large_logs,
