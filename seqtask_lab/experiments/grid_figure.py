@@ -83,9 +83,9 @@ def plot_grid(experiment: schema.Source, *, replicates: int = 5, columns: int | 
     played = [_play(design, job.env, table, job.rounds, replicates) for _, table, job in chosen]
     layouts = [_layout(job.env, each.visits.size, columns) for job, each in zip(jobs, played, strict=True)]
     figure, panels = _panels(len(jobs), layouts)
-    shades = LogNorm(
-        1, max(10, *(each.visits[shown].max() for each, (_, shown) in zip(played, layouts, strict=True)))
-    )
+    counts = np.concatenate([each.visits[shown] for each, (_, shown) in zip(played, layouts, strict=True)])
+    most = max(counts.max(), 10)
+    shades = LogNorm(np.clip(counts.min(), 1, most / 10), most)
     for panel, (title, _, _), each, layout in zip(panels, chosen, played, layouts, strict=True):
         _draw(panel, each, *layout, shades)
         panel.set_title(title, fontsize=10)

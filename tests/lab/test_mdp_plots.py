@@ -95,3 +95,12 @@ def test_the_trade_off_has_a_labelled_line_for_each_agent_through_its_own_values
     assert [len(line.lines[0].get_xdata()) for line in panel.containers] == [3, 3, 1]
     assert numbers(panel) == ["alpha = 0.1", "alpha = 0.9", "alpha = 0.01", "alpha = 0.09"]
     assert figures["sweep"].axes[0].get_xlabel() == "Alpha (agents.0.alpha)"
+
+
+@pytest.mark.parametrize(
+    ("env", "title"),
+    [(CORRIDOR, "Episode"), ({"id": "FrozenLake-v1"}, "Step"), ({"id": "DelayedBandit-v0"}, "Round")],
+)
+def test_the_axis_says_what_the_checkpoints_count(env, title):
+    experiment = {"env": env, "agents": [{"kind": "uniform"}], "replicates": 1, "checkpoints": [5, 10]}
+    assert seqtask_lab.run(experiment).plot().axes[0].get_xlabel() == title
