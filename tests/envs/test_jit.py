@@ -164,10 +164,13 @@ def test_every_episodic_agent_has_the_same_trajectory_and_values_whenever_it_is_
 @pytest.mark.parametrize(
     ("env", "agent"),
     [
-        ({"id": "TwoTaskMDP-v0", "noise": "gaussian"}, {"kind": "coverage", "offline": {"kind": "planning", "pessimism": 1}}),
+        (
+            {"id": "TwoTaskMDP-v0", "noise": "gaussian"},
+            {"kind": "coverage", "offline": {"kind": "planning", "pessimism": 1}},
+        ),
         ({"id": "DelayedMDP-v0", "delay": GEOMETRIC}, {"kind": "lag_psrl"}),
     ],
-)  # fmt: skip
+)
 def test_a_planned_run_has_the_same_results_whenever_it_is_compiled(env, agent, compile_after):
     def trace(midway):
         def tick(episodes):
