@@ -163,10 +163,10 @@ class Recipe:
         return isinstance(self.make, type) and issubclass(self.make, DrivenAgent)
 
 
-def online_recipe(field: str, table: object, user_files: UserFiles, in_mdp: bool = False) -> Recipe:
+def online_recipe(field: str, table: object, user_files: UserFiles, env: Env) -> Recipe:
     """Return the recipe for the agent that `table` describes at `field`, with its `base` agent if it wraps one.
 
-    The default base is UCB; or PSRL if the agent is `in_mdp`, one of seqtask's, or is only for MDPs.
+    The default base is UCB. It is PSRL for `coverage`, and for `mixed` if `env` is a finite MDP that PSRL can play.
     """
     make, keywords = _maker_and_keywords(field, table, ONLINE, user_files)
     if "seed" in keywords:
@@ -177,9 +177,18 @@ def online_recipe(field: str, table: object, user_files: UserFiles, in_mdp: bool
             keywords["path"] = user_files.file(f"{field}.path", keywords["path"]).read_bytes()
     if not _takes_a_base(make):
         return Recipe(field, make, keywords)
-    default = "psrl" if in_mdp or make is ONLINE["coverage"] else DEFAULT_TABLES["base"]
-    base = online_recipe(f"{field}.base", keywords.pop("base", default), user_files, in_mdp)
+    plans = make is ONLINE["coverage"] or (make is ONLINE["mixed"] and _suits_psrl(env))
+    default = "psrl" if plans else DEFAULT_TABLES["base"]
+    base = online_recipe(f"{field}.base", keywords.pop("base", default), user_files, env)
     return Recipe(field, make, keywords, base)
+
+
+def _suits_psrl(env: Env) -> bool:
+    try:
+        ONLINE["psrl"](env)
+    except InputError:
+        return False
+    return True
 
 
 def _takes_a_base(make: Maker) -> bool:

@@ -268,7 +268,7 @@ class ExperimentDesign:
     def _job(self, field: str, keywords: Config, setting: Setting, env: Env, measuring: Measuring) -> Job:
         table = _offline_table(field, env, keywords.pop("offline", None))
         offline = None if table is None else offline_recipe(f"{field}.offline", table, self.user_files)
-        online = online_recipe(field, keywords, self.user_files, isinstance(own_env(env), MDPEnv))
+        online = online_recipe(field, keywords, self.user_files, env)
         if setting.prior is None:
             return Job(env, online, offline, measuring)
         return PriorJob(self._instances(setting), online, offline, measuring)

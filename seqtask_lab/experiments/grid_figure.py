@@ -131,7 +131,7 @@ def _play(design: ExperimentDesign, env: Env, table: Config, rounds: int, replic
     """Run the agent that `table` describes on `env`, and keep what the figure needs of each replicate's log."""
     keywords = {key: value for key, value in table.items() if key != "name"}
     offline = offline_recipe("offline", keywords.pop("offline", "planning"), design.user_files)
-    online = online_recipe("agents", keywords, design.user_files, isinstance(env.unwrapped, MDPEnv))
+    online = online_recipe("agents", keywords, design.user_files, env)
     scorer, later = exact_scorers(env)[-1], tasks_of(env)[0][-1]
     states = scorer.weights.size
     visits = np.zeros(states)

@@ -261,3 +261,14 @@ def test_the_learner_is_told_the_action_that_was_played():
 def test_bad_experiments(experiment, message):
     with pytest.raises(InputError, match=message):
         seqtask_lab.run(experiment)
+
+
+@pytest.mark.parametrize(
+    ("name", "base"), [("FrozenLake-v1", "psrl"), ("TwoTaskMDP-v0", "psrl"), ("CliffWalking-v1", "ucb")]
+)
+def test_the_default_base_plans_where_it_can(name, base):
+    jobs = (
+        job_of(env={"id": name}, agents=[{"kind": "mixed", **given}], checkpoints=[60])
+        for given in ({}, {"base": base})
+    )
+    np.testing.assert_array_equal(*(job.run(0, 1).values for job in jobs))
