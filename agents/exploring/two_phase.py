@@ -28,7 +28,7 @@ from seqtask_envs.scoring.policies import Plans, probabilities_at
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.spaces import MAX_FEATURES, WHOLE_OBSERVATION, Info, Observation, context_of
+from seqtask_envs.support.spaces import MAX_FEATURES, WHOLE_OBSERVATION, Action, Info, Observation, context_of
 
 
 class Phase(Enum):
@@ -46,7 +46,7 @@ class PendingAction(NamedTuple):
 
     online: bool
     observation: Observation
-    action: int
+    action: Action
     probabilities: Floats | None
 
 
@@ -55,7 +55,7 @@ class TwoPhaseAgent:
 
     If an episode ends before that, as in `TwoTaskOnline-v0`, `offline` is fitted then. The next episode goes back to
     `online`, and the log goes on growing. In an MDP, whose episodes are short, it is instead fitted when its policy is
-    first needed: for the last task, by `deploy`, or for scoring.
+    first needed: for the last task, by `deploy`, or for scoring. It takes any actions that both of its parts take.
 
     Args:
         online: The agent of the online phase.
@@ -100,7 +100,7 @@ class TwoPhaseAgent:
         )
         keeps_observations = self._is_multi_step or 0 < self._later.n_features <= MAX_FEATURES
         self._recorder = Recorder(
-            self._later.n_actions,
+            self._later.n_actions if self._later.has_indexed_actions else self._later.action_space,
             stack_of(self.task),
             self._later.observation_space if keeps_observations else None,
         )
@@ -227,13 +227,17 @@ class TwoPhaseAgent:
             raise InputError(f"{type(self.online).__name__} has no warm_start, so it cannot start from a log")
         self.online.warm_start(log)
 
-    def act(self, observation: Observation) -> int:
+    def act(self, observation: Observation) -> Action:
         """Return the action at `observation` of the online agent, or of the learnt policy once that is deployed."""
         agent = self._next_to_act()
         online = agent is self.online
-        probabilities = probabilities_of(agent, observation) if online else None
-        action = checks.index("action", agent.act(observation), self._later.n_actions)
-        self._pending = PendingAction(online, copy.copy(observation), action, probabilities)
+        is_indexed = self._later.has_indexed_actions
+        probabilities = probabilities_of(agent, observation) if online and is_indexed else None
+        action = agent.act(observation)
+        if is_indexed:
+            action = checks.index("action", action, self._later.n_actions)
+        # An env may write in either array.
+        self._pending = PendingAction(online, copy.copy(observation), copy.copy(action), probabilities)
         if online:
             self._phase = Phase.ONLINE
         return action

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from agents.offline.learner import FeatureLearner, Fit
+from agents.offline.learner import FeatureLearner, Fit, logged_actions
 from agents.offline.q_models import QModel, RefittedQ, TreeQ
 from agents.offline.regression import regressor_of, seeded_copy
 from seqtask_envs.model.dataset import Dataset
@@ -85,9 +85,7 @@ class FittedQLearner(FeatureLearner):
         """Iterate on the transitions in `data`, and return the policy for `task` that is greedy in the last Q."""
         self.check_size(task, len(data))
         features, following, terminated = data.checked_transitions(task)
-        usable = task.allowed[0] & (np.bincount(data.actions, minlength=task.n_actions) > 0)
-        if not usable.any():
-            raise InputError("the log has no step with an action that the task allows")
+        usable, warnings = logged_actions(data, task)
         rows = usable[data.actions]
         steps = features[rows], data.actions[rows], following[rows], list(task.columns), task.n_actions
         q: QModel = (
@@ -108,11 +106,7 @@ class FittedQLearner(FeatureLearner):
                     "KNeighborsRegressor, or a smaller gamma"
                 )
             q.fit(rewards + later)
-        lacking = np.flatnonzero(task.allowed[0] & ~usable).tolist()
-        warnings = (
-            f"the log has no step with the actions {checks.brief(lacking)}, so they are never played",
-        )
-        return Fit(GreedyPolicy(q.function(), usable), warnings=warnings if lacking else ())
+        return Fit(GreedyPolicy(q.function(), usable), warnings=warnings)
 
     def q_values(self, observations: Floats) -> Floats:
         """Return the fitted Q-values `[row][action]`, with −∞ for an action that is forbidden or not in the log.

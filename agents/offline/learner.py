@@ -19,9 +19,9 @@ from seqtask_envs.model.task import Task, TaskSpec
 from seqtask_envs.model.wrapped_tasks import Source, require_own_rewards, tasks_of
 from seqtask_envs.scoring.policies import Plans, Policy, plans_of, policy_table, probabilities_at
 from seqtask_envs.support import checks
-from seqtask_envs.support.arrays import Floats
+from seqtask_envs.support.arrays import Bools, Floats
 from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.spaces import MAX_FEATURES, Info, Observation
+from seqtask_envs.support.spaces import MAX_FEATURES, Action, Info, Observation
 from seqtask_envs.support.warnings import warn
 
 # A fitted policy: probabilities `[group][action]` or `[stage][state][action]`, or a function of the features.
@@ -63,6 +63,8 @@ class OfflineLearner(ABC):
         looks_ahead: A subclass sets it if it learns where actions lead, from the dataset's `next_observations` and
             `terminated`. In a finite MDP, its policy may then be `[stage][state][action]`. Without it, a log whose
             actions change the next state raises `InputError`.
+        takes_any_actions: A subclass sets it if it also takes actions that are not indices, such as a `Box`'s, which
+            are the dataset's `controls`. For those, its policy is a function from an observation to an action.
         estimates: After `fit`, each action's estimated reward `[context][action]`, with −∞ where there are no data. It
             is None if the learner makes no such estimates.
     """
@@ -71,12 +73,13 @@ class OfflineLearner(ABC):
     allows_for_delay = False
     takes_counts = False
     looks_ahead = False
+    takes_any_actions = False
     follows_probabilities = True
 
     def __init__(self, env: Source, seed: int | None = None) -> None:
         seed_words(seed)
         self.seed = seed
-        self.env_tasks = tasks_of(env)[0]
+        self.env_tasks = tasks_of(env, self.takes_any_actions)[0]
         self._task = self.env_tasks[-1].replace(following=())
         self.estimates: Floats | None = None
         self._learnt: Learnt | None = None
@@ -181,7 +184,9 @@ class OfflineLearner(ABC):
         if isinstance(fit.warnings, str):
             fit = fit._replace(warnings=(fit.warnings,))
         field = f"{type(self).__name__}.learn"
-        if task.n_features and callable(fit.policy):
+        if not (task.has_indexed_actions or callable(fit.policy)):
+            raise InputError(f"{field}: for the actions of {task.action_space}, the policy must be a function")
+        if (task.n_features or not task.has_indexed_actions) and callable(fit.policy):
             return fit.policy, fit
         if task.mdp is not None and checks.rank(fit.policy) == 3:
             return checks.call(field, plans_of, fit.policy, task).policies[0], fit
@@ -209,6 +214,7 @@ class OfflineLearner(ABC):
         if task is not None and not isinstance(task, Task):
             later = _with_noise(self.task, later, data.rewards)
         self._learnt, fit = self.solve(data, later)
+        self._fit = fit
         self._task = later.replace(following=())
         self.estimates = fit.estimates
         self._player = None
@@ -278,12 +284,14 @@ class OfflineLearner(ABC):
         return probabilities_at(learnt, self.task, None, features)
 
     def probabilities(self, observation: Observation) -> Floats | None:
-        """Return the probability that the fitted policy gives each action at `observation`."""
-        return self._playing().probabilities(observation)
+        """Return the probability that the fitted policy gives each action at `observation`, if they are indices."""
+        return self._playing().probabilities(observation) if self.task.has_indexed_actions else None
 
-    def act(self, observation: Observation) -> int:
+    def act(self, observation: Observation) -> Action:
         """Draw an action for `observation` from the fitted policy."""
-        action = self._playing().act(observation)
+        learnt = self._policy()
+        choose = learnt if callable(learnt) and not self.task.has_indexed_actions else self._playing().act
+        action = choose(observation)
         self._has_acted = True
         return action
 
@@ -304,10 +312,7 @@ class OfflineLearner(ABC):
             self._player.observe(observation, reward, terminated, truncated, info)
 
     def set_task(self, phase: int | str) -> None:  # noqa: B027
-        """Do nothing, since a learner follows one policy whichever task `phase` names.
-
-        A learner keeps its one policy.
-        """
+        """Do nothing, since a learner follows one policy whichever task `phase` names."""
 
 
 class FeatureLearner(OfflineLearner):
@@ -338,6 +343,16 @@ def warnings_of_unplayed_actions(data: Dataset, task: Task) -> tuple[str, ...]:
     if len(data) < _ROWS_FOR_EACH_ACTION * task.n_actions or counts[task.allowed[0]].all():
         return ()
     return ("the log has no row of some allowed action, so the learner only guesses what that earns",)
+
+
+def logged_actions(data: Dataset, task: Task) -> tuple[Bools, tuple[str, ...]]:
+    """Return flags for the actions that `task` allows and `data` has, and a warning if `data` lacks an allowed one."""
+    usable = task.allowed[0] & (np.bincount(data.actions, minlength=task.n_actions) > 0)
+    if not usable.any():
+        raise InputError("the log has no step with an action that the task allows")
+    lacking = np.flatnonzero(task.allowed[0] & ~usable).tolist()
+    warning = f"the log has no step with the actions {checks.brief(lacking)}, so they are never played"
+    return usable, (warning,) if lacking else ()
 
 
 def _rows_for_actions(field: str, policy: Policy, task: Task) -> Policy:

@@ -60,16 +60,11 @@ class PlanningLearner(OfflineLearner):
 
 def add_dataset(counts: Counts, data: Dataset) -> None:
     """Add to `counts` the steps of `data`, which must have its transitions."""
-    assert data.terminated is not None
-    data.check()
-    following = np.asarray(data.next_observations)
-    is_index = following.shape == (len(data),) and following.dtype.kind in "iu"
-    if not is_index or ((following < 0) | (following >= data.n_contexts)).any():
-        raise InputError(f"the log's next observations must be whole numbers from 0 to {data.n_contexts - 1}")
+    contexts, following, terminated = data.checked_moves()
     states = len(counts.visits)
     last = data.n_contexts // states - 1
-    if (following // states != np.minimum(data.contexts // states + 1, last)).any():
+    if (following // states != np.minimum(contexts // states + 1, last)).any():
         raise InputError(
             f"the log is not of this MDP: its observations are not stage * {states} + state, with {last + 1} stages"
         )
-    counts.add(data.contexts % states, data.actions, data.rewards, following % states, data.terminated)
+    counts.add(contexts % states, data.actions, data.rewards, following % states, terminated)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from seqtask_envs.model.log import Log
 from seqtask_envs.model.task import Task
@@ -17,7 +18,7 @@ from seqtask_envs.support.spaces import MAX_FEATURES, Discrete
 
 ALWAYS = 2**62  # how long a log's first action counts as having stood
 _FLAT = ("contexts", "actions", "rewards", "propensities", "stood", "counts", "people", "terminated")
-_COLUMNS = (*_FLAT, "probabilities", "features", "next_observations")
+_COLUMNS = (*_FLAT, "probabilities", "features", "next_observations", "controls")
 
 
 class ArrivalTimeline(NamedTuple):
@@ -53,6 +54,7 @@ class Dataset:
         next_observations: What followed each row's step, if the log has its transitions and is not `delayed`: the next
             context, or with features the next row of those. Otherwise None.
         terminated: Whether each row's step ended its episode, other than by a time limit; None along with the last.
+        controls: If the actions are not indices, as in a `Box`, each row's action; `actions` is then all 0.
     """
 
     n_contexts: int
@@ -70,6 +72,7 @@ class Dataset:
     people: Ints | None = None
     next_observations: Numbers | None = None
     terminated: Bools | None = None
+    controls: Numbers | None = None
 
     def __post_init__(self) -> None:
         for name in _COLUMNS:
@@ -114,14 +117,15 @@ class Dataset:
         attributed = log.origins is not None
         log = log.checked().paired()
         contexts = np.zeros(len(log), np.int64) if task.n_features else log.contexts
+        if log.has_indexed_actions != task.has_indexed_actions:
+            raise InputError(f"the log's actions are not those of the task's {task.action_space}")
+        controls = None if log.has_indexed_actions else log.actions
+        if controls is not None:
+            unknown = np.full((len(log), 1), np.nan)
+            log = dataclasses.replace(log, actions=np.zeros(len(log), np.int64), probabilities=unknown)
         if log.probabilities.shape[1] != task.n_actions or (contexts >= task.n_contexts).any():
             raise InputError(
                 f"the log does not fit the task's {task.n_contexts} contexts and {task.n_actions} actions"
-            )
-        if task.weights is not None and len(log.outcomes) and log.outcomes.shape[1] < task.weights.size:
-            raise InputError(
-                f"reward has {task.weights.size} weights for {log.outcomes.shape[1]} outcomes, so the log lacks the "
-                "outcomes that this task rewards. Record it outside the wrapper that gives them, such as Outcomes"
             )
         if log.bagged:
             log = _summed_by_step(log, task)
@@ -133,7 +137,7 @@ class Dataset:
             n_actions=task.n_actions,
             contexts=contexts[steps],
             actions=log.actions[steps],
-            rewards=task.score(log.outcomes) if steps.size else np.zeros(0),
+            rewards=_rewards(log, task) if steps.size else np.zeros(0),
             propensities=None if delayed or np.isnan(log.propensities).any() else log.propensities,
             probabilities=None if delayed or np.isnan(log.probabilities).any() else log.probabilities,
             delayed=delayed,
@@ -146,6 +150,7 @@ class Dataset:
             else None,
             next_observations=following,
             terminated=None if following is None else log.terminated,
+            controls=None if controls is None else controls[steps],
         )
 
     def checked_features(self, task: Task) -> Floats:
@@ -154,10 +159,35 @@ class Dataset:
 
     def checked_transitions(self, task: Task) -> tuple[Floats, Floats, Bools]:
         """Return `features`, `next_observations` and `terminated`, checked for `task` as in `checked_features`."""
+        following = self._checked_rows("next_observations", task)
+        return self.checked_features(task), following, self._checked_ends()
+
+    def checked_moves(self) -> tuple[Ints, Ints, Bools]:
+        """Return `contexts`, `next_observations` and `terminated`, or raise `InputError` unless those are contexts."""
+        self.check()
+        following = np.asarray(self.next_observations)
+        is_index = following.shape == (len(self),) and following.dtype.kind in "iu"
+        if not is_index or ((following < 0) | (following >= self.n_contexts)).any():
+            raise InputError(f"the log's next observations must be whole numbers from 0 to {self.n_contexts - 1}")
+        return self.contexts, following, self._checked_ends()
+
+    def checked_controls(self, task: Task) -> Floats:
+        """Return `controls`, or raise `InputError` unless each is in the `Box` of the actions of `task`."""
+        space = task.action_space
+        assert isinstance(space, Box)
+        if self.controls is None or self.controls.shape != (len(self), *space.shape):
+            raise InputError(f"the log's actions are not those of the task's {space}")
+        controls = self.controls.astype(np.float64)
+        rounding = 1e-6 * (space.high - space.low)
+        inside = (controls >= space.low - rounding) & (controls <= space.high + rounding)
+        reason = f"it must be within {space}; record the log inside any wrapper that clips or rescales actions"
+        checks.refuse_cells("the log's actions", controls, ~inside, reason)
+        return controls
+
+    def _checked_ends(self) -> Bools:
         if self.terminated is None or not np.isin(self.terminated, (0, 1)).all():
             raise InputError("the dataset's terminated must be true or false in each row")
-        following = self._checked_rows("next_observations", task)
-        return self.checked_features(task), following, self.terminated.astype(bool)
+        return self.terminated.astype(bool)
 
     def _checked_rows(self, name: str, task: Task) -> Floats:
         rows = getattr(self, name)
@@ -208,6 +238,21 @@ class Dataset:
             values = self.counts if values is None else self.counts * values
         totals = np.bincount(self.cells, values, self.n_contexts * self.n_actions)
         return totals.reshape(self.shape).astype(np.float64)
+
+
+def _rewards(log: Log, task: Task) -> Floats:
+    """Return the reward under `task` of each of the outcomes in `log`, or raise `InputError` if it needs others."""
+    size = log.outcomes.shape[1]
+    remedy = (
+        "so the log lacks the outcomes that this task rewards. Record it outside the wrapper that gives them, such as "
+        "Outcomes"
+    )
+    if task.weights is not None and size < task.weights.size:
+        raise InputError(f"reward has {task.weights.size} weights for {size} outcomes, {remedy}")
+    try:
+        return task.score(log.outcomes)
+    except IndexError as error:
+        raise InputError(f"the reward function fails on {size} outcomes ({error}), {remedy}") from error
 
 
 def _next_observations(log: Log, task: Task) -> Numbers | None:
