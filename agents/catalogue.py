@@ -21,6 +21,18 @@ def _sb3(
     return agent_from_config(task, algorithm, path, settings, deterministic, total_timesteps, relabel, seed)
 
 
+def _sb3_learner(
+    task: Task,
+    algorithm: str | None = None,
+    settings: Config | None = None,
+    steps: int = 10_000,
+    seed: int | None = None,
+) -> agents.OfflineLearner:
+    from agents.sb3.learner import SB3Learner
+
+    return SB3Learner(task, algorithm, settings, steps, seed)
+
+
 ONLINE: dict[str, Maker] = {
     "ucb": agents.UCB,
     "kl_ucb": agents.KLUCB,
@@ -70,4 +82,5 @@ OFFLINE: dict[str, Maker] = {
     "regression": agents.RegressionLearner,
     "planning": agents.PlanningLearner,
     "fitted_q": agents.FittedQLearner,
+    "sb3": _sb3_learner,
 }

@@ -185,7 +185,9 @@ class OfflineLearner(ABC):
             fit = fit._replace(warnings=(fit.warnings,))
         field = f"{type(self).__name__}.learn"
         if not (task.has_indexed_actions or callable(fit.policy)):
-            raise InputError(f"{field}: for the actions of {task.action_space}, the policy must be a function")
+            raise InputError(
+                f"{field}: for the actions of {task.action_space}, the policy must be a function"
+            )
         if (task.n_features or not task.has_indexed_actions) and callable(fit.policy):
             return fit.policy, fit
         if task.mdp is not None and checks.rank(fit.policy) == 3:

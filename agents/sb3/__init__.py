@@ -6,6 +6,7 @@ with needing("sb3"):
     from agents.sb3.agent import SB3Agent
     from agents.sb3.callback import LogCallback
     from agents.sb3.distributions import action_probabilities
+    from agents.sb3.learner import SB3Learner
     from agents.sb3.relabelling import RelabelCallback
 
-__all__ = ["LogCallback", "RelabelCallback", "SB3Agent", "action_probabilities"]
+__all__ = ["LogCallback", "RelabelCallback", "SB3Agent", "SB3Learner", "action_probabilities"]

@@ -67,10 +67,14 @@ class SB3Learner(OfflineLearner):
                 f"algorithm: {self._algorithm.__name__} is on-policy, so it cannot learn from a log; use {default}"
             )
         if not isinstance(settings, dict | None):
-            raise InputError(f"settings must be a dict of the algorithm's keywords, not {checks.brief(settings)}")
+            raise InputError(
+                f"settings must be a dict of the algorithm's keywords, not {checks.brief(settings)}"
+            )
         self.settings = plain_dict(settings or {})
         if given := [name for name in _OWN_BUFFER if self.settings.get(name)]:
-            raise InputError(f"settings.{given[0]}: the learner fills a plain replay buffer from the log; leave it out")
+            raise InputError(
+                f"settings.{given[0]}: the learner fills a plain replay buffer from the log; leave it out"
+            )
         self.steps = checks.integer("steps", steps, 1)
         self.check_task(self.task)
         with _keeping_global_generators():
@@ -95,9 +99,13 @@ class SB3Learner(OfflineLearner):
         if not (task.has_indexed_actions or isinstance(task.action_space, Box)):
             raise InputError(f"{name} needs Box actions, or Discrete ones from 0, not {task.action_space}")
         if task.form != "any":
-            raise InputError(f"{name}'s policy is a neural network, which is outside a class of the form {task.form!r}")
+            raise InputError(
+                f"{name}'s policy is a neural network, which is outside a class of the form {task.form!r}"
+            )
         if (task.allowed != task.allowed[0]).any():
-            raise InputError(f"{name} needs the same actions to be allowed in every state; use PlanningLearner")
+            raise InputError(
+                f"{name} needs the same actions to be allowed in every state; use PlanningLearner"
+            )
 
     def check_size(self, task: Task, rows: int) -> None:
         """Raise `InputError` if a log of so many `rows` is past the size that can be learnt from for `task`."""
@@ -164,7 +172,9 @@ def _fill_buffer(model: Model, data: Dataset, task: Task) -> None:
         seen, following = task.groups[contexts], task.groups[next_contexts]
     else:
         seen, following, terminated = data.checked_transitions(task)
-    actions = data.actions if task.has_indexed_actions else model.policy.scale_action(data.checked_controls(task))
+    actions = (
+        data.actions if task.has_indexed_actions else model.policy.scale_action(data.checked_controls(task))
+    )
     # A return over several steps must stop where the next row does not go on from this one, as after a time limit.
     goes_on = np.append((seen[1:] == following[:-1]).reshape(len(data) - 1, seen[0].size).all(axis=1), False)
     shape = (1, *model.observation_space.shape)

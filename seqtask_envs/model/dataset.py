@@ -168,7 +168,9 @@ class Dataset:
         following = np.asarray(self.next_observations)
         is_index = following.shape == (len(self),) and following.dtype.kind in "iu"
         if not is_index or ((following < 0) | (following >= self.n_contexts)).any():
-            raise InputError(f"the log's next observations must be whole numbers from 0 to {self.n_contexts - 1}")
+            raise InputError(
+                f"the log's next observations must be whole numbers from 0 to {self.n_contexts - 1}"
+            )
         return self.contexts, following, self._checked_ends()
 
     def checked_controls(self, task: Task) -> Floats:
@@ -180,7 +182,9 @@ class Dataset:
         controls = self.controls.astype(np.float64)
         rounding = 1e-6 * (space.high - space.low)
         inside = (controls >= space.low - rounding) & (controls <= space.high + rounding)
-        reason = f"it must be within {space}; record the log inside any wrapper that clips or rescales actions"
+        reason = (
+            f"it must be within {space}; record the log inside any wrapper that clips or rescales actions"
+        )
         checks.refuse_cells("the log's actions", controls, ~inside, reason)
         return controls
 

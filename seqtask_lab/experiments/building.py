@@ -200,6 +200,8 @@ def _takes_a_base(make: Maker) -> bool:
 def offline_recipe(field: str, table: object, user_files: UserFiles) -> Recipe:
     """Return the recipe for the offline learner that `table` describes at `field`."""
     make, keywords = _maker_and_keywords(field, table, OFFLINE, user_files)
+    if make is OFFLINE["sb3"]:
+        _note_versions(user_files, "stable-baselines3", "torch")
     if make in (OFFLINE["regression"], OFFLINE["fitted_q"]):
         _note_versions(user_files, "scikit-learn")
         keywords = _with_own_classes(field, keywords, user_files)

@@ -72,7 +72,8 @@ def q_values(model):
 
 
 @pytest.mark.parametrize(
-    "algorithm", [None, "TD3", *(pytest.param(name, marks=pytest.mark.long) for name in ("DDPG", "TQC", "CrossQ"))]
+    "algorithm",
+    [None, "TD3", *(pytest.param(name, marks=pytest.mark.long) for name in ("DDPG", "TQC", "CrossQ"))],
 )
 def test_box_actions_are_learnt_in_the_envs_units_from_a_saved_log(algorithm, tmp_path):
     seqtask_lab.save_log(uniform_log(aim()), tmp_path / "log.parquet")
@@ -84,16 +85,22 @@ def test_box_actions_are_learnt_in_the_envs_units_from_a_saved_log(algorithm, tm
     assert learner.probabilities(observation) is None
 
 
-@pytest.mark.parametrize(("algorithm", "more"), [("DQN", {}), ("DQN", {"n_steps": 3}), ("QRDQN", {})])
-def test_values_go_on_past_a_time_limit_but_not_through_a_forbidden_action(algorithm, more):
-    """Staying is worth 1 / (1 − γ) = 2. It would be 1 if truncation ended it, or with a target that is never updated."""
+@pytest.mark.parametrize("algorithm", ["DQN", "QRDQN"])
+def test_values_go_on_past_a_time_limit_but_not_through_a_forbidden_action(algorithm):
+    """Staying is worth 1 / (1 − γ) = 2, and 1 if truncation ends it or the target network is never updated."""
     log = uniform_log(stay())
-    if more:  # a next row that starts elsewhere must not be taken for the same episode's
-        log = dataclasses.replace(log, **{name: getattr(log, name).copy() for name in ("actions",)})
-    learner = SB3Learner(stay(), algorithm, SMALL | {"gamma": 0.5} | more, steps=300, seed=0)
+    learner = SB3Learner(stay(), algorithm, SMALL | {"gamma": 0.5}, steps=300, seed=0)
     learner.fit(log, {"actions": [0, 1]})
     np.testing.assert_allclose(q_values(learner.model)[:2], [2, 1.5], atol=0.1)
     assert learner.policy().tolist() == [[1, 0, 0]]
+
+
+def test_a_return_over_several_steps_stops_at_a_time_limit():
+    env = gym.make("MountainCar-v0", max_episode_steps=2)
+    learner = SB3Learner(env, settings=SMALL | {"n_steps": 3, "gamma": 0.5}, steps=1, seed=0)
+    sample = learner.fit(uniform_log(env, 20)).model.replay_buffer.sample(100)
+    assert set(sample.rewards.ravel().tolist()) == {-1, -1.5}
+    assert not sample.dones.any()
 
 
 def test_an_action_that_the_log_lacks_is_never_played():
@@ -106,7 +113,11 @@ def test_an_action_that_the_log_lacks_is_never_played():
 def test_sacs_target_interval_counts_gradient_steps(monkeypatch):
     updates = []
     monkeypatch.setattr("stable_baselines3.sac.sac.polyak_update", lambda *given: updates.append(given[2]))
-    model = SB3Learner(aim(), "SAC", SMALL | {"target_update_interval": 4}, steps=10).fit(uniform_log(aim())).model
+    model = (
+        SB3Learner(aim(), "SAC", SMALL | {"target_update_interval": 4}, steps=10)
+        .fit(uniform_log(aim()))
+        .model
+    )
     assert (model._n_updates, updates.count(model.tau)) == (10, 3)
 
 
@@ -118,7 +129,8 @@ def test_the_seed_fixes_the_fit_and_nothing_of_the_users_is_changed():
 
     before = generators()
     first, again, other = (
-        SB3Learner(aim(), settings=SMALL, steps=5, seed=seed).fit(log).act([[1]]) for seed in (2**100, 2**100, 1)
+        SB3Learner(aim(), settings=SMALL, steps=5, seed=seed).fit(log).act([[1]])
+        for seed in (2**100, 2**100, 1)
     )
     assert first == again != other
     assert generators() == before
@@ -127,7 +139,9 @@ def test_the_seed_fixes_the_fit_and_nothing_of_the_users_is_changed():
 
 def test_two_phase_agent_takes_box_actions():
     env = aim(at=200, clock="total")
-    agent = agents.TwoPhaseAgent(agents.Uniform(env, seed=0), SB3Learner(env, "TD3", SMALL | {"learning_rate": 0.003}, 400))
+    agent = agents.TwoPhaseAgent(
+        agents.Uniform(env, seed=0), SB3Learner(env, "TD3", SMALL | {"learning_rate": 0.003}, 400)
+    )
     env.reset(seed=0)
     rewards = []
     for _ in range(203):
@@ -148,13 +162,25 @@ def changed(log, name, value):
     ("spoil", "task", "message"),
     [
         (lambda log: dataclasses.replace(log, outcomes=log.rewards), None, "lacks the outcomes"),
-        (lambda log: dataclasses.replace(log, outcomes=log.rewards), {"reward": lambda y: y[1]}, "lacks the outcomes"),
-        (lambda log: uniform_log(wrappers.DelayedReward(aim(), 3, on_end="carry")), None, "late and anonymous"),
+        (
+            lambda log: dataclasses.replace(log, outcomes=log.rewards),
+            {"reward": lambda y: y[1]},
+            "lacks the outcomes",
+        ),
+        (
+            lambda log: uniform_log(wrappers.DelayedReward(aim(), 3, on_end="carry")),
+            None,
+            "late and anonymous",
+        ),
         (lambda log: dataclasses.replace(log, next_observations=None), None, "next observation"),
         (lambda log: changed(log, "observations", np.nan), None, r"features\[7"),
         (lambda log: changed(log, "actions", np.nan), None, r"actions\[7"),
         (lambda log: changed(log, "actions", 0), None, "must be within Box"),
-        (lambda log: dataclasses.replace(log, actions=np.tile(log.actions, 2)), None, "actions are not those"),
+        (
+            lambda log: dataclasses.replace(log, actions=np.tile(log.actions, 2)),
+            None,
+            "actions are not those",
+        ),
         (lambda log: uniform_log(stay()), None, "actions are not those"),
         (lambda log: uniform_log(aim(), 0), None, "no step"),
     ],
@@ -175,7 +201,10 @@ def test_a_log_that_cannot_serve_raises_before_any_training(spoil, task, message
         (lambda: SB3Learner(aim(), steps=0), "steps"),
         (lambda: SB3Learner(gym.make("Blackjack-v1")), "FlattenObservation"),
         (lambda: SB3Learner(aim()).model, "call fit"),
-        (lambda: SB3Learner(aim(), "SAC", SMALL, 5).fit(uniform_log(aim()), {"reward": [1e37, 0]}), "diverged"),
+        (
+            lambda: SB3Learner(aim(), "SAC", SMALL, 5).fit(uniform_log(aim()), {"reward": [1e37, 0]}),
+            "diverged",
+        ),
     ],
 )
 def test_bad_arguments_raise(build, message):
@@ -194,4 +223,4 @@ def test_it_is_an_experiments_offline_learner():
             "metrics": ["later_return"],
         }
     )
-    assert -0.25 < result.final("later_return") <= 0
+    assert -0.25 < result.summary.set_index("metric")["mean"]["later_return"] <= 0
