@@ -16,6 +16,7 @@ from seqtask_envs.model.task import Task
 from seqtask_envs.model.wrapped_tasks import Source
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
+from seqtask_envs.support.checks import InputError
 
 
 class PlanningLearner(OfflineLearner):

@@ -26,8 +26,10 @@ from seqtask_envs.support.plain import Config, plain_dict
 from seqtask_envs.support.spaces import MAX_FEATURES, Action, Observation, is_index
 
 MAX_NUMBERS = 100_000_000  # in a log's observations
+MAX_STATES = 10_000  # of a Discrete observation, each of which is an input of the network
 _TARGET_UPDATES = 100  # of DQN's target network in one fit, by default
-_NEVER = -1e20  # the Q-value of an action that must not be chosen
+_LARGEST = 1e12  # of a reward or a feature, so that a squared gradient stays finite
+_NEVER = -1e30  # the Q-value of an action that must not be chosen
 _OWN_BUFFER = ("replay_buffer_class", "replay_buffer_kwargs", "optimize_memory_usage")
 
 
@@ -35,7 +37,7 @@ class SB3Learner(OfflineLearner):
     """Trains a new off-policy model on a log's steps, under the later task's reward, and follows its greedy policy.
 
     The algorithm is unchanged, so nothing keeps it from overrating actions that the log seldom has. It takes `Box`
-    observations of up to 1,024 numbers, or `Discrete` ones.
+    observations of up to 1,024 numbers, or `Discrete` ones of up to 10,000 states.
 
     Args:
         env: An env, whose last task is the one to learn, or a `Task`.
@@ -50,6 +52,7 @@ class SB3Learner(OfflineLearner):
 
     looks_ahead = True
     takes_any_actions = True
+    counts_stages = False
 
     def __init__(
         self,
@@ -82,7 +85,7 @@ class SB3Learner(OfflineLearner):
 
     @property
     def model(self) -> Model:
-        """The Stable-Baselines3 model that the last `fit` trained, which can be saved or trained further."""
+        """The Stable-Baselines3 model that the last `fit` trained."""
         self._policy()
         assert isinstance(self._fit.policy, _ModelPolicy)
         return self._fit.policy.model
@@ -98,6 +101,7 @@ class SB3Learner(OfflineLearner):
             )
         if not (task.has_indexed_actions or isinstance(task.action_space, Box)):
             raise InputError(f"{name} needs Box actions, or Discrete ones from 0, not {task.action_space}")
+        checks.size("one-hot observations", task.n_contexts, MAX_STATES)
         if task.form != "any":
             raise InputError(
                 f"{name}'s policy is a neural network, which is outside a class of the form {task.form!r}"
@@ -175,6 +179,9 @@ def _fill_buffer(model: Model, data: Dataset, task: Task) -> None:
     actions = (
         data.actions if task.has_indexed_actions else model.policy.scale_action(data.checked_controls(task))
     )
+    for name, values in (("rewards", data.rewards), ("features", seen), ("next_observations", following)):
+        reason = f"a network has single precision, and cannot be trained on numbers past ±{_LARGEST:g}"
+        checks.refuse_cells(name, np.asarray(values), np.abs(values) > _LARGEST, reason)
     # A return over several steps must stop where the next row does not go on from this one, as after a time limit.
     goes_on = np.append((seen[1:] == following[:-1]).reshape(len(data) - 1, seen[0].size).all(axis=1), False)
     shape = (1, *model.observation_space.shape)

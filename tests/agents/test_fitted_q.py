@@ -220,3 +220,18 @@ def test_a_log_that_cannot_serve_raises(log, spoil, message):
 def test_bad_arguments_raise(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+def test_it_is_an_experiments_offline_learner():
+    model = {"kind": "sklearn.neighbors:KNeighborsRegressor", "n_neighbors": 10}
+    agent = {"kind": "uniform", "offline": {"kind": "fitted_q", "model": model, "gamma": 0.8}}
+    result = seqtask_lab.run(
+        {
+            "env": {"id": cartpole()},
+            "agents": [agent],
+            "checkpoints": [1000],
+            "replicates": 1,
+            "evaluation_episodes": 20,
+        }
+    )
+    assert result.summary.set_index("metric")["mean"]["later_return"] > 0.5 + 4 * 0.5 / np.sqrt(20)

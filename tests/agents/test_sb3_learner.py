@@ -1,5 +1,7 @@
 import dataclasses
 import random
+import tomllib
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -11,8 +13,9 @@ import seqtask_lab
 import wrappers
 from agents.sb3 import SB3Learner
 from seqtask_envs import InputError
-from tests.helpers import SWAP
+from tests.helpers import ROOT, SWAP
 
+LONG = pytest.mark.long
 SMALL = {"policy_kwargs": {"net_arch": [16, 16]}, "batch_size": 32, "learning_rate": 0.01}
 
 
@@ -71,13 +74,9 @@ def q_values(model):
         return model.quantile_net(torch.zeros(1))[0].mean(axis=0).numpy()
 
 
-@pytest.mark.parametrize(
-    "algorithm",
-    [None, "TD3", *(pytest.param(name, marks=pytest.mark.long) for name in ("DDPG", "TQC", "CrossQ"))],
-)
-def test_box_actions_are_learnt_in_the_envs_units_from_a_saved_log(algorithm, tmp_path):
+def test_box_actions_are_learnt_in_the_envs_units_from_a_saved_log(tmp_path):
     seqtask_lab.save_log(uniform_log(aim()), tmp_path / "log.parquet")
-    learner = SB3Learner(aim(), algorithm, SMALL | {"learning_rate": 0.003}, steps=400, seed=0)
+    learner = SB3Learner(aim(), settings=SMALL, steps=300, seed=0)
     observation = np.ones((1, 1), np.float32)
     action = learner.fit(seqtask_lab.load_log(tmp_path / "log.parquet")).act(observation)
     assert action in Aim.action_space
@@ -85,12 +84,28 @@ def test_box_actions_are_learnt_in_the_envs_units_from_a_saved_log(algorithm, tm
     assert learner.probabilities(observation) is None
 
 
-@pytest.mark.parametrize("algorithm", ["DQN", "QRDQN"])
-def test_values_go_on_past_a_time_limit_but_not_through_a_forbidden_action(algorithm):
+@pytest.mark.parametrize(
+    "algorithm", ["TD3", *(pytest.param(name, marks=LONG) for name in ("DDPG", "TQC", "CrossQ"))]
+)
+def test_other_algorithms_critics_peak_at_the_best_action(algorithm):
+    steps = (
+        1000 if algorithm == "CrossQ" else 300
+    )  # the running means of its batch normalisation settle slowly
+    model = SB3Learner(aim(), algorithm, SMALL, steps, seed=0).fit(uniform_log(aim())).model
+    actions = np.arange(10, 14.5, dtype=np.float32)[:, None]
+    model.policy.set_training_mode(False)
+    values = model.critic(torch.ones(5, 1, 1), torch.as_tensor(model.policy.scale_action(actions)))
+    values = values if algorithm == "TQC" else torch.stack(values, dim=1)
+    assert actions[values.mean(dim=(1, 2)).argmax()] == 13
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "more"), [("DQN", {}), ("QRDQN", {"policy_kwargs": {"net_arch": [16], "n_quantiles": 5}})]
+)
+def test_values_go_on_past_a_time_limit_but_not_through_a_forbidden_action(algorithm, more):
     """Staying is worth 1 / (1 − γ) = 2, and 1 if truncation ends it or the target network is never updated."""
-    log = uniform_log(stay())
-    learner = SB3Learner(stay(), algorithm, SMALL | {"gamma": 0.5}, steps=300, seed=0)
-    learner.fit(log, {"actions": [0, 1]})
+    learner = SB3Learner(stay(), algorithm, SMALL | {"gamma": 0.5} | more, steps=300, seed=0)
+    learner.fit(uniform_log(stay()), {"actions": [0, 1]})
     np.testing.assert_allclose(q_values(learner.model)[:2], [2, 1.5], atol=0.1)
     assert learner.policy().tolist() == [[1, 0, 0]]
 
@@ -125,7 +140,8 @@ def test_the_seed_fixes_the_fit_and_nothing_of_the_users_is_changed():
     log = uniform_log(aim())
 
     def generators():
-        return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()  # noqa: NPY002
+        numpy = np.random.get_state()[1].tolist()  # noqa: NPY002
+        return random.getstate(), numpy, torch.get_rng_state().tolist()
 
     before = generators()
     first, again, other = (
@@ -139,9 +155,7 @@ def test_the_seed_fixes_the_fit_and_nothing_of_the_users_is_changed():
 
 def test_two_phase_agent_takes_box_actions():
     env = aim(at=200, clock="total")
-    agent = agents.TwoPhaseAgent(
-        agents.Uniform(env, seed=0), SB3Learner(env, "TD3", SMALL | {"learning_rate": 0.003}, 400)
-    )
+    agent = agents.TwoPhaseAgent(agents.Uniform(env, seed=0), SB3Learner(env, "SAC", SMALL, 300))
     env.reset(seed=0)
     rewards = []
     for _ in range(203):
@@ -182,6 +196,7 @@ def changed(log, name, value):
             "actions are not those",
         ),
         (lambda log: uniform_log(stay()), None, "actions are not those"),
+        (lambda log: log, {"reward": [1e20, 0]}, "single precision"),
         (lambda log: uniform_log(aim(), 0), None, "no step"),
     ],
 )
@@ -202,7 +217,7 @@ def test_a_log_that_cannot_serve_raises_before_any_training(spoil, task, message
         (lambda: SB3Learner(gym.make("Blackjack-v1")), "FlattenObservation"),
         (lambda: SB3Learner(aim()).model, "call fit"),
         (
-            lambda: SB3Learner(aim(), "SAC", SMALL, 5).fit(uniform_log(aim()), {"reward": [1e37, 0]}),
+            lambda: SB3Learner(aim(), "SAC", SMALL | {"learning_rate": 1e30}, 5, 0).fit(uniform_log(aim())),
             "diverged",
         ),
     ],
@@ -213,7 +228,7 @@ def test_bad_arguments_raise(build, message):
 
 
 def test_it_is_an_experiments_offline_learner():
-    offline = {"kind": "sb3", "algorithm": "TD3", "settings": SMALL | {"learning_rate": 0.003}, "steps": 400}
+    offline = {"kind": "sb3", "settings": SMALL, "steps": 300}
     result = seqtask_lab.run(
         {
             "env": aim(),
@@ -224,3 +239,23 @@ def test_it_is_an_experiments_offline_learner():
         }
     )
     assert -0.25 < result.summary.set_index("metric")["mean"]["later_return"] <= 0
+
+
+@pytest.mark.parametrize("name", ["trade-off", "controls"])
+def test_the_valley_experiments_run(name, monkeypatch):
+    monkeypatch.chdir(ROOT / "examples" / "valley")
+    experiment = tomllib.loads(Path(f"{name}.toml").read_text("utf-8"))
+    experiment["env"]["max_episode_steps"] = 10
+    for agent in experiment["agents"]:
+        agent["offline"]["steps"] = 1
+    summary = seqtask_lab.run(experiment | {"replicates": 1, "checkpoints": [10]}).summary
+    assert {"episode_return", "later_return", "steps_outside"} <= set(summary["metric"])
+    assert summary["mean"].notna().all()
+
+
+def test_it_is_scored_exactly_in_a_finite_mdp():
+    env = {"id": "FrozenLake-v1", "desc": ["SFG"], "is_slippery": False, "max_episode_steps": 2}
+    offline = {"kind": "sb3", "settings": SMALL | {"gamma": 0.5}, "steps": 200}
+    experiment = {"env": env, "agents": [{"kind": "uniform", "offline": offline}], "checkpoints": [400]}
+    summary = seqtask_lab.run(experiment | {"replicates": 1}).summary.set_index("metric")["mean"]
+    assert (summary["later_return"], summary["simple_regret"]) == (1, 0)
