@@ -234,9 +234,12 @@ class EpisodicAgent(ABC):
 
     @property
     def _follower(self) -> PlanFollower:
-        if "_stepper" not in vars(self):
-            raise InputError(f"{type(self).__name__}.__init__ must call super().__init__(env, seed)")
-        return self._stepper.follower
+        try:
+            return self._stepper.follower
+        except AttributeError:
+            raise InputError(
+                f"{type(self).__name__}.__init__ must call super().__init__(env, seed)"
+            ) from None
 
     @property
     def task(self) -> Task:

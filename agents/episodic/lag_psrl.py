@@ -99,7 +99,9 @@ class LagPSRL(EpisodicAgent):
             places + episodes.states * self.n_actions + episodes.actions, minlength=count * cells
         )
         root = math.sqrt(self.stages)
-        features = visits.reshape(count, cells) @ self._features * self._stretch / root
+        features = visits.reshape(count, cells).astype(np.float64) * (self._stretch / root)
+        if self.task.features is not None:  # otherwise they are the identity
+            features = features @ self._features
         self._regression.add(features, episodes.totals / (root * self._unit), episodes.arrivals)
 
     def plan(self) -> Floats:

@@ -64,6 +64,7 @@ class LagFit(NamedTuple):
     theta: Floats  # [d]
     mixed: Floats  # [d]: x
     row: Floats  # [bin]
+    explained: Floats  # [round]: θ times each of one lane's prefixes
     of_counts: Moments
     of_totals: Moments
     quadratic: Quadratic
@@ -94,6 +95,7 @@ def start_lag_fit(lanes: int, dimension: int, memory: int, counted: bool) -> Lag
         theta=np.zeros(dimension),
         mixed=np.zeros(dimension),
         row=np.zeros(most),
+        explained=np.zeros(memory + 1),
         of_counts=moments(),
         of_totals=moments(),
         quadratic=make_quadratic(most),
@@ -157,9 +159,12 @@ def add_row(fit: LagFit, lane: int, feature: Floats, total: float, count: float)
     if count == 0:
         return
     for entry in range(feature.size):
-        fit.response[lane, entry] += total * feature[entry]
-        for other in range(entry + 1):
-            fit.gram[lane, entry, other] += count * feature[entry] * feature[other]
+        if feature[entry] != 0.0:  # most of an MDP's states and actions are not met
+            fit.response[lane, entry] += total * feature[entry]
+            weighted = count * feature[entry]
+            products = fit.gram[lane, entry]
+            for other in range(entry + 1):
+                products[other] += weighted * feature[other]
     fit.residuals[lane, _SQUARES] += square(total) / count
     fit.residuals[lane, _ROWS] += 1
 
@@ -238,15 +243,16 @@ def _measure(fit: LagFit, lane: int, rounds: int, of_totals: bool) -> None:
     for now in range(1, rounds + 1):
         target = arrived[now, 0] - mean * arrived[now, 1] if of_totals else arrived[now, 1]
         moments.squares[0] += square(target)
+        if of_totals:
+            explained = 0.0
+            for entry in range(fit.theta.size):
+                explained += fit.theta[entry] * fit.prefixes[lane, now, entry]
+            fit.explained[now] = explained
         for place in range(fit.bins[lane]):
             before, last, length = _rounds_in(fit, lane, place, now)
             value = float(last - before)
             if of_totals:
-                value *= -mean
-                for entry in range(fit.theta.size):
-                    value += fit.theta[entry] * (
-                        fit.prefixes[lane, last, entry] - fit.prefixes[lane, before, entry]
-                    )
+                value = fit.explained[last] - fit.explained[before] - mean * value
             fit.row[place] = value / length
             moments.responses[place] += fit.row[place] * target
             for other in range(place + 1):

@@ -59,6 +59,7 @@ class MDPEnv(ScoredEnv):
     Attributes:
         episodes: The number of episodes that have ended since the last reset with a seed.
         observation: The last observation that `reset` or `step` returned.
+        true_reward: What the last step earned, before any delay. It is for measuring, and no agent may read it.
     """
 
     def __init__(
@@ -74,6 +75,7 @@ class MDPEnv(ScoredEnv):
         self.observation_space = Discrete(self._stages * self._states)
         self.columns = columns or math.ceil(math.sqrt(self._states))
         self.observation = 0
+        self.true_reward = 0.0
         self._seeded_episodes = 0
 
     def reconfigure(self, schedule: Schedule, delay: DelayModel | None) -> None:
@@ -135,6 +137,7 @@ class MDPEnv(ScoredEnv):
         outcome = self._walker.record[1:].copy()
         task = self.schedule.tasks[index]
         reward = float(task.score(outcome)) if task.weights is None else self._walker.record.item(0)
+        self.true_reward = reward
         self._return += reward
         self._stage += 1
         terminated = self._stage == self._stages

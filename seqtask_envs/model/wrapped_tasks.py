@@ -14,7 +14,6 @@ import gymnasium as gym
 from seqtask_envs.model.alterations import Alterations, alterations_of
 from seqtask_envs.model.mdp import MDPShape
 from seqtask_envs.model.policy_class import ColumnPolicyClass
-from seqtask_envs.model.schedule import with_stated_delay
 from seqtask_envs.model.stacks import ALL_KEYS, StackInfo, as_changed, time_limit
 from seqtask_envs.model.task import Task
 from seqtask_envs.support import checks
@@ -25,10 +24,8 @@ Source = Task | Env
 
 
 def _stated_tasks(layer: Layer) -> tuple[Task, ...]:
-    """Return the tasks that one layer of an env states, if any. A delay states none unless its actions are indices."""
+    """Return the tasks that one layer of an env states, if any."""
     tasks = getattr(layer, "tasks", None)
-    if isinstance(layer, gym.Wrapper) and (delay := vars(layer).get("delay_model")) and not tasks:
-        return with_stated_delay(tasks_of(layer.env, any_actions=True)[0], delay)
     return tasks if isinstance(tasks, tuple) and all(isinstance(task, Task) for task in tasks) else ()
 
 

@@ -1,11 +1,9 @@
 """Measuring the true return of each episode, which delays and reward wrappers hide from the agent."""
 
-import copy
-
 import numpy as np
 
 from seqtask_envs.engine.mdp_env import MDPEnv
-from seqtask_envs.support.spaces import Action, Env, Info, Layer, Observation, layers
+from seqtask_envs.support.spaces import Action, Env, Layer, layers
 from wrappers import TaskSwitch
 from wrappers.core.stack import Transition, own_env
 
@@ -35,24 +33,16 @@ class _Tap:
 
 
 class _DelayedMDPTap(_Tap):
-    """Adds up the rewards of one of seqtask's MDPs, `env`, whose delay is inside it, by playing an undelayed twin."""
+    """Adds up the undelayed rewards of one of seqtask's MDPs, `env`, whose delay is inside it."""
 
     def __init__(self, env: MDPEnv) -> None:
-        self._twin = copy.deepcopy(env, {id(env.schedule): env.schedule})
-        self._twin.reconfigure(env.schedule, None)
-        self._reset = env.reset
-        vars(env)["reset"] = self._reset_both
+        self._env = env
         super().__init__(env)
 
-    def _reset_both(
-        self, *, seed: int | None = None, options: Info | None = None
-    ) -> tuple[Observation, Info]:
-        self._twin.reset(seed=seed, options=options)
-        return self._reset(seed=seed, options=options)
-
     def __call__(self, action: Action) -> Transition:
-        self.total += self._twin.step(action)[1]
-        return self._step(action)  # type: ignore[return-value]
+        result: Transition = self._step(action)  # type: ignore[assignment]
+        self.total += self._env.true_reward
+        return result
 
 
 class TrueReturns:

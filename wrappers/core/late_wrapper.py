@@ -32,15 +32,13 @@ class LateWrapper(Wrapper, DelayMixin):
 
     @property
     def tasks(self) -> tuple[Task, ...]:
-        """The env's tasks, each with this wrapper's stated delay; empty if the actions are not `Discrete`."""
-        return with_stated_delay(tasks_of(self.env)[0], self.delay_model) if self._n_actions else ()
+        """The env's tasks, each with this wrapper's stated delay."""
+        return with_stated_delay(tasks_of(self.env, any_actions=True)[0], self.delay_model)
 
     @property
     def task(self) -> Task:
         """The task of the next step, with this wrapper's stated delay."""
-        if not self._n_actions:
-            raise AttributeError("an env without Discrete actions has no task")
-        tasks, index = tasks_of(self.env)
+        tasks, index = tasks_of(self.env, any_actions=True)
         return with_stated_delay((tasks[index],), self.delay_model)[0]
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:

@@ -53,7 +53,7 @@ class ForeignTasks:
         self._space = space = env.observation_space
         self._n_actions = index_count(env.action_space)
         blank = Task(self._n_actions or 1, int(space.n) if isinstance(space, Discrete) else 1)
-        blank = blank.replace(observation_space=space)
+        blank = blank.replace(observation_space=space, action_space=env.action_space)
         posed = [blank.amend(spec, f"tasks[{i}]") for i, spec in enumerate(tasks)]
         tables = [spec if isinstance(spec, Mapping) else {} for spec in tasks]
         self._blind = [
