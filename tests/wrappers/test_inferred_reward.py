@@ -24,13 +24,15 @@ class Drift(gym.Env):
     observation_space = gym.spaces.Box(-10, 10, (2,), np.float64)
     action_space = gym.spaces.Box(-1, 1, (1,), np.float64)
 
+    shortest = 10
+
     def __init__(self, noise_only=False, terminates=False):
         self.noise_only, self.terminates, self.point = noise_only, terminates, np.zeros(2)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.point[:] = self.np_random.normal(size=2)
-        self.left = self.np_random.integers(10, 21)
+        self.left = self.np_random.integers(self.shortest, 21)
         return self.point, {}
 
     def step(self, action):
@@ -155,6 +157,16 @@ def test_it_passes_on_what_arrives_if_the_reward_cannot_be_predicted(name):
     rewards, arrived, _, _ = play(env, 1550)
     assert np.array_equal(rewards, arrived)
     assert env.held_out_score < 0.05
+
+
+@pytest.mark.parametrize("predictable", [True, False])
+def test_a_few_returns_are_cross_validated(predictable):
+    """The first fit has had no new arrivals, and its 30 returns are fewer than its features."""
+    env = InferredReward(BaggedReward(Drift(noise_only=not predictable)))
+    env.unwrapped.shortest = 19
+    play(env, 600)
+    assert env.is_inferring == predictable
+    assert (env.held_out_score > 0.5) == predictable
 
 
 def test_it_goes_back_to_what_arrives_once_the_fit_stops_predicting(trained):

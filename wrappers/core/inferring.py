@@ -161,6 +161,7 @@ class InferenceMixin:
         # A loaded fit that passes is kept until there are as many steps as it was made from.
         if fit is None or not known.check.passed or len(history) >= min(fit.steps, self._window):
             known.fit = fit_rewards(inputs, rounds, self._inputs.layout, fit.lags if fit else None)
+            known.check.cross_validate(inputs, rounds, self._inputs.layout)
         self.reward_version += 1
 
     @property
@@ -181,7 +182,7 @@ class InferenceMixin:
 
     @property
     def held_out_score(self) -> float | None:
-        """How well fits have lately predicted what arrived after they were made; None before the first such check.
+        """How well fits have lately predicted arrivals that they were not fitted to; None before the first such check.
 
         It is the share of a constant reward's squared error that they removed: 1 is perfect, and 0 or less is useless.
         A random delay or a noisy reward keeps it below 1 even if the fit is exact.

@@ -1,4 +1,4 @@
-"""Checking each fit on what arrived after it was made, and deciding whether its rewards are to be used."""
+"""Checking each fit on arrivals that it was not fitted to, and deciding whether its rewards are to be used."""
 
 from dataclasses import dataclass, field
 
@@ -6,10 +6,13 @@ import numpy as np
 from scipy.special import stdtrit
 
 from seqtask_envs.support.arrays import Bools, Floats
-from wrappers.reward_fit.fit import RewardFit
+from wrappers.reward_fit.features import Layout
+from wrappers.reward_fit.fit import RewardFit, fit_rewards
 from wrappers.reward_fit.rounds import Rounds, in_blocks
 
 _FEWEST_BLOCKS = 12  # a check with fewer is filled up from the checks before it
+_FOLDS = 5
+_FEW_BAGS = 40
 _LEVEL = 0.01
 _LEAST_SCORE = 0.01
 
@@ -47,11 +50,35 @@ class HeldOutCheck:
         rewards = np.column_stack([fit.mean * sizes, rounds.steps @ fit.predict(inputs)])
         sums = blocks.sums(rounds, fit.mean * rounds.sizes.mean())
         errors = np.abs(sums - (blocks.shares @ rewards).T)[:, held_out]
-        self._errors = np.hstack([self._errors, errors])[:, -max(_FEWEST_BLOCKS, errors.shape[1]) :]
-        baseline, own = self._errors / (self._errors.max() or 1.0)
+        self._judge(
+            np.hstack([self._errors, errors])[:, -max(_FEWEST_BLOCKS, errors.shape[1]) :],
+            fit.lags.chances[0] / rounds.sizes.mean(),
+        )
+
+    def cross_validate(self, inputs: Floats, rounds: Rounds, layout: Layout) -> None:
+        """If `rounds` are a few bags, check afresh by fitting to some and predicting the rest. Otherwise do nothing.
+
+        Whole returns come so seldom that waiting for enough new ones would hold a good fit back for many episodes.
+        Bags share no rewards, so any of them can be held out. The arguments are those of `fit_rewards`.
+        """
+        count = rounds.run.size
+        if not (rounds.flushes.all() and _FOLDS <= count <= _FEW_BAGS) or rounds.constant_reward():
+            return
+        errors = np.zeros((2, count))
+        for fold in range(_FOLDS):
+            kept = np.arange(count) % _FOLDS != fold
+            fit = fit_rewards(inputs[kept.repeat(rounds.sizes)], rounds.of_bags(kept), layout)
+            rewards = np.array([fit.mean * rounds.sizes, rounds.steps @ fit.predict(inputs)])
+            errors[:, ~kept] = np.abs(rounds.arrived - rewards)[:, ~kept]
+        self._judge(errors, on_time=0.0)
+
+    def _judge(self, errors: Floats, on_time: float) -> None:
+        """Score the fit by these `errors`. The share `on_time` of the rewards arrives without delay."""
+        self._errors = errors
+        baseline, own = errors / (errors.max() or 1.0)
         self.score = float(1 - (own @ own) / (baseline @ baseline)) if baseline.any() else 0.0
         # A fit must explain more than what arrives on time would, or passing that on is better.
-        bar = max(_LEAST_SCORE, (fit.lags.chances[0] / rounds.sizes.mean()) ** 2)
+        bar = max(_LEAST_SCORE, on_time**2)
         self.passed = bool(self.score > bar and (self.passed or _is_clearly_positive(baseline - own)))
 
 

@@ -100,6 +100,18 @@ class Rounds:
             return 0.0
         return float(np.median(self.arrived[self.counts > 0] / self.counts[self.counts > 0]))
 
+    def of_bags(self, kept: Bools) -> "Rounds":
+        """Return the `kept` ones of these rounds, each of which must be a whole run, as a bag is."""
+        counts = None if self.counts is None else self.counts[kept]
+        return Rounds(
+            self.sizes[kept],
+            self.arrived[kept],
+            counts,
+            np.arange(kept.sum()),
+            self.flushed[kept],
+            self.headless[kept],
+        )
+
     def constant_reward(self) -> float:
         """Return the reward that every step has evidently earned, as on CartPole, or 0 if there is no such number."""
         if self.counts is not None and self.sizes.max() == 1:
