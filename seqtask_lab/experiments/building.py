@@ -5,7 +5,6 @@ resolves `module:Class` references and file names, and records them for the mani
 """
 
 import contextlib
-import copy
 import importlib.metadata
 import inspect
 from collections.abc import Mapping
@@ -27,6 +26,7 @@ from seqtask_envs.support.plain import Config, plain_dict
 from seqtask_envs.support.spaces import Env
 from seqtask_lab.experiments.schema import DEFAULT_TABLES, Experiment
 from seqtask_lab.experiments.user_code import UserFiles
+from seqtask_lab.simulation.copying import copy_env
 from seqtask_lab.simulation.metrics import BUILT_IN, PULLS, Extras, Metric, keywords_for
 from seqtask_lab.simulation.returns import ReturnOptions
 from seqtask_lab.simulation.run import RETURNS
@@ -72,12 +72,7 @@ def _copy_of(env: Env, keywords: Config) -> Env:
         raise InputError(
             "env: set_phase has fixed it to one phase, but an experiment runs them all; call set_phase(None) first"
         )
-    try:
-        return copy.deepcopy(env)
-    except (TypeError, RuntimeError) as error:
-        raise InputError(
-            f"env: each replicate needs a copy of this env object, but copying failed ({error}); give its id instead"
-        ) from None
+    return copy_env(env)
 
 
 def _make_by_id(name: object, keywords: Config, user_files: UserFiles) -> Env:

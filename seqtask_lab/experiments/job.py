@@ -28,6 +28,7 @@ from seqtask_envs.support.spaces import Env
 from seqtask_envs.support.warnings import collect_warnings, warn
 from seqtask_lab.experiments.building import Recipe
 from seqtask_lab.simulation.compiled_run import CompiledRun
+from seqtask_lab.simulation.copying import copy_for_replicate
 from seqtask_lab.simulation.memory import block_lanes, lane_bytes
 from seqtask_lab.simulation.metrics import Column, Extras, MetricRecorder, Probes
 from seqtask_lab.simulation.planned_run import PlannedRun
@@ -37,7 +38,6 @@ from seqtask_lab.simulation.run import EPISODE, EVALUATION, LATER, Fitted, Run, 
 from seqtask_lab.simulation.runner import (
     Runner,
     choose_runner,
-    copy_for_replicate,
     seed_global_generators,
     users_python,
 )

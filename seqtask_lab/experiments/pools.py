@@ -6,7 +6,6 @@ Dask through the same loop, `run_chunks`.
 """
 
 import contextlib
-import copy
 import importlib
 import io
 import itertools
@@ -22,6 +21,7 @@ from typing import NamedTuple
 import cloudpickle
 import loky
 import numpy as np
+from gymnasium.utils import EzPickle
 
 import seqtask_lab
 from seqtask_envs.support.arrays import Bools
@@ -31,8 +31,16 @@ from seqtask_lab.experiments.job import Job, Measured
 from seqtask_lab.experiments.manifest import NUMERICAL_LIBRARIES
 from seqtask_lab.experiments.user_code import users_modules
 from seqtask_lab.experiments.workers import REPORTER, environment, limited_threads, start_worker
+from seqtask_lab.simulation.copying import (
+    branch_generator,
+    copy_env,
+    generator_classes,
+    is_frame_clock,
+    set_attributes,
+    take_apart,
+)
 from seqtask_lab.simulation.run import Tick
-from seqtask_lab.simulation.runner import branch_generator, generator_classes, users_python
+from seqtask_lab.simulation.runner import users_python
 from seqtask_lab.support import machine
 from seqtask_lab.support.progress import Stopper
 
@@ -219,13 +227,15 @@ class _JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file)
         self.generators: list[object] = []
         self._in_env: dict[int, object] = {}
-        copy.deepcopy(job.env, self._in_env)
+        copy_env(job.env, self._in_env)
         self._kinds = generator_classes()
 
     def reducer_override(self, value: object) -> object:
         if isinstance(value, self._kinds) and id(value) not in self._in_env:
             self.generators.append(value)
-        return super().reducer_override(value)
+        if isinstance(value, EzPickle):
+            return *take_apart(value), None, None, set_attributes
+        return (type(None), ()) if is_frame_clock(value) else super().reducer_override(value)
 
 
 def pickle_job(job: Job, modules: Collection[str]) -> bytes:

@@ -1,6 +1,5 @@
 """Playing a policy for some episodes on a fresh env without delay, so that training is not disturbed."""
 
-import copy
 import itertools
 import math
 
@@ -11,8 +10,8 @@ from seqtask_envs.model.stacks import time_limit
 from seqtask_envs.model.wrapped_tasks import tasks_of
 from seqtask_envs.support.spaces import Env, layers
 from seqtask_envs.support.warnings import warn
+from seqtask_lab.simulation.copying import Copies, copy_env, copy_for_replicate
 from seqtask_lab.simulation.run import Tick
-from seqtask_lab.simulation.runner import copy_for_replicate
 from seqtask_lab.simulation.true_returns import TrueReturns
 from wrappers import ContaminatedDelay, InferredReward, RecordLog
 from wrappers.core.late_wrapper import LateWrapper
@@ -35,10 +34,12 @@ def evaluation_env(unused: Env, training: Env, index: int, seed: int) -> Env:
         fresh.reconfigure(fresh.schedule, None)
     *wrappers, bottom = layers(training)
     kept = [layer for layer in wrappers if not isinstance(layer, _LEFT_OUT)]
-    copies = {
+    copies: Copies = {
         id(layer): env for layer in (bottom, *wrappers) if layer is bottom or isinstance(layer, _LEFT_OUT)
     }
-    for layer in reversed(copy.deepcopy(kept, copies)):
+    for original in reversed(kept):
+        assert isinstance(original, gym.Wrapper)
+        layer = copy_env(original, copies)
         assert isinstance(layer, gym.Wrapper)
         layer.env, env = env, layer
         if hasattr(layer, "update_running_mean"):

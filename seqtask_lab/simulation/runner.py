@@ -1,11 +1,10 @@
 """Choosing the fastest loop that suits an agent and an env, and keeping users' replicates independent."""
 
 import contextlib
-import copy
 import random
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -118,35 +117,3 @@ def seed_global_generators(seed: int) -> None:
     np.random.seed(for_numpy)  # noqa: NPY002
     if torch := sys.modules.get("torch"):
         torch.manual_seed(for_torch)
-
-
-def generator_classes() -> tuple[type, ...]:
-    """Return the classes that hold a random generator's state: those of Python, NumPy and, if it is loaded, PyTorch."""
-    torch = sys.modules.get("torch")
-    return random.Random, np.random.BitGenerator, *([torch.Generator] if torch else [])
-
-
-def branch_generator(generator: object, label: int) -> None:
-    """Move a copied random `generator` to a new stream, which depends on its present state and on `label`."""
-    if isinstance(generator, random.Random):
-        generator.seed(f"{generator.random()} {label}")
-    elif isinstance(generator, np.random.BitGenerator):
-        generator.state = type(generator)([int(generator.random_raw()), label]).state
-    else:
-        torch = sys.modules["torch"]
-        drawn = int(torch.randint(2**62, (), generator=generator, device=generator.device))  # type: ignore[attr-defined]
-        generator.manual_seed(int(np.random.SeedSequence([drawn, label]).generate_state(1)[0]))  # type: ignore[attr-defined]
-
-
-def copy_for_replicate(value: Copied, seed: int, shared: Iterable[object] = ()) -> Copied:
-    """Return a deep copy of an env or agent, whose random generators are branched for the replicate with this `seed`.
-
-    Every replicate would otherwise draw the same numbers from them. The objects in `shared` are not copied.
-    """
-    copies: dict[int, object] = {id(each): each for each in shared}
-    copied = copy.deepcopy(value, copies)
-    classes = generator_classes()
-    for part in copies.values():
-        if isinstance(part, classes):
-            branch_generator(part, seed)
-    return copied
