@@ -8,7 +8,7 @@ from seqtask_envs.model.alterations import Alterations
 from seqtask_envs.model.stacks import InfoWriter, StackInfo, as_changed, describe_stack, only_resets_next
 from seqtask_envs.model.wrapped_tasks import resets_in_steps
 from seqtask_envs.support.spaces import Action, Env, Info, Observation, spaces_of
-from wrappers.core.inferring import WINDOW, InferenceMixin
+from wrappers.core.inferring import WINDOW, InferenceMixin, require_steady_rewards
 from wrappers.core.stack import Transition, Wrapper
 from wrappers.reward_fit.inputs import FeatureFunction
 
@@ -45,6 +45,7 @@ class InferredReward(Wrapper, InferenceMixin, InfoWriter):
     def __init__(self, env: Env, features: FeatureFunction | None = None, window: int = WINDOW) -> None:
         super().__init__(env, features=features, window=window)
         self._inspect(describe_stack(env))
+        require_steady_rewards(env)
         self._start_inferring(spaces_of(env), 1, features, window)
         self._resets_itself = resets_in_steps(env)
         self._observation: Observation = None

@@ -4,7 +4,7 @@ import contextlib
 import math
 import pickle
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from stable_baselines3 import HerReplayBuffer
@@ -22,6 +22,24 @@ from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import Env, Info, layers
 
 _ATTRIBUTE = "seqtask_records"  # of the replay buffer, so that `save_replay_buffer` saves them too
+_KEYS = ("outcome", "task", RECORD, VERSION, PAID)  # of `info`
+
+
+@dataclass
+class _Kept:
+    """What is stored on a replay buffer: its `rewards` and `position` as last seen, and each step's record.
+
+    `pending` holds each env's `info` for a step that was about to be stored.
+    """
+
+    rewards: Floats
+    position: int = 0
+    records: Floats | None = None
+    pending: list[Info] | None = None
+
+    def describes(self, buffer: ReplayBuffer) -> bool:
+        """Return whether `buffer` still holds the steps that the records belong to."""
+        return self.records is not None and np.array_equal(self.rewards, buffer.rewards)
 
 
 class BufferRecords:
@@ -39,16 +57,31 @@ class BufferRecords:
         self._buffer = buffer
         self._tasks = tasks
         self._relabel = relabel
-        self._records: Floats | None = None
-        if buffer.size():
-            self._records, position = getattr(buffer, _ATTRIBUTE, (None, None))
-            if position != buffer.pos:
-                raise InputError(
-                    "the replay buffer holds steps that were collected without RelabelCallback, so their rewards "
-                    "cannot be worked out again. Pass it to every call of learn, or call model.replay_buffer.reset()"
-                )
         self._versions: dict[int, int] = {}  # of each env's reward, or its task, at its last step
         self._stale: set[int] = set()  # the envs whose stored rewards are out of date
+        kept = getattr(buffer, _ATTRIBUTE, None) if buffer.size() else None
+        self._kept = _Kept(**kept) if kept else _Kept(buffer.rewards.copy())
+        self.keep_pending()
+        if buffer.size() and not (self._kept.position == buffer.pos and self._kept.describes(buffer)):
+            raise InputError(
+                "the replay buffer holds steps that were collected without RelabelCallback, so their rewards "
+                "cannot be worked out again. Pass it to every call of learn, or call model.replay_buffer.reset()"
+            )
+        setattr(
+            buffer, _ATTRIBUTE, vars(self._kept)
+        )  # as a dict, so that a saved buffer names no class of ours
+
+    def expect(self, infos: Sequence[Info]) -> None:
+        """Note each env's `infos` for a step that the model has yet to store, in case the buffer is saved meanwhile."""
+        self.keep_pending()
+        self._kept.pending = [{key: info[key] for key in _KEYS if key in info} for info in infos]
+
+    def keep_pending(self) -> None:
+        """Keep the records of the step last expected, if the model has stored it. It does not once it is stopped."""
+        kept = self._kept
+        infos, kept.pending = kept.pending, None
+        if infos is not None and self._buffer.pos == (kept.position + 1) % self._buffer.buffer_size:
+            self.keep(kept.position, infos)
 
     def keep(self, position: int, infos: Sequence[Info]) -> None:
         """Keep the records in each env's `infos`, for the step that has just been stored in the row `position`."""
@@ -63,35 +96,29 @@ class BufferRecords:
                     "a wrapper changes the rewards on their way to the model, and relabelling would undo that. Put it "
                     "inside the delay, or into the tasks' rewards; to normalise rewards, use VecNormalize"
                 )
-            if self._records is None:
-                self._records = np.zeros((*self._buffer.rewards.shape, record.size))
-            if record.size != self._records.shape[-1]:
+            if self._kept.records is None:
+                self._kept.records = np.zeros((*self._buffer.rewards.shape, record.size))
+            if record.size != self._kept.records.shape[-1]:
                 raise InputError("the replay buffer was filled from another kind of env; call its reset()")
-            self._records[position, env] = record
+            self._kept.records[position, env] = record
             if version != self._versions.get(env):
                 self._versions[env] = version
                 self._stale.add(env)
-        setattr(self._buffer, _ATTRIBUTE, (self._records, self._buffer.pos))
+        self._kept.rewards[position] = self._buffer.rewards[position]
+        self._kept.position = self._buffer.pos
 
     def refresh(self) -> None:
         """Rewrite the rewards of each env whose fit or task has changed since the last call."""
         size = self._buffer.size()
         while self._stale:
-            assert self._records is not None
+            assert self._kept.records is not None
             env = self._stale.pop()
-            records = self._records[:size, env]
-            self._buffer.rewards[:size, env] = (
+            records = self._kept.records[:size, env]
+            self._buffer.rewards[:size, env] = self._kept.rewards[:size, env] = (
                 self._tasks[self._versions[env]].score(records)
                 if self._tasks
                 else self._relabel(records, env)
             )
-
-
-class _Pending(NamedTuple):
-    """A step that the model is about to store in the row `position` of its buffer."""
-
-    position: int
-    infos: list[Info]
 
 
 class RelabelCallback(BaseCallback):
@@ -119,7 +146,6 @@ class RelabelCallback(BaseCallback):
         self._buffer: ReplayBuffer = model.replay_buffer
         self._tasks = () if self.training_env.has_attr("relabel") else self._switching_tasks()
         self._records = BufferRecords(self._buffer, self._tasks, self._relabel)
-        self._pending: _Pending | None = None
 
     def _relabel(self, records: Floats, env: int) -> Floats:
         return np.asarray(self.training_env.env_method("relabel", records, indices=[env])[0])
@@ -144,21 +170,14 @@ class RelabelCallback(BaseCallback):
         return tasks
 
     def _on_step(self) -> bool:
-        self._keep_pending()
-        self._pending = _Pending(self._buffer.pos, list(self.locals["infos"]))
+        infos = self.locals["infos"]
+        self._records.expect(infos)
+        if not self._tasks:
+            self.logger.record(f"rollout/{SCORE}", infos[-1][SCORE])
         return True
 
-    def _keep_pending(self) -> None:
-        """Keep the records of the last step, if the model has stored it. It does not once a callback stops it."""
-        pending, self._pending = self._pending, None
-        if pending is None or pending.position == self._buffer.pos:
-            return
-        self._records.keep(*pending)
-        if not self._tasks:
-            self.logger.record(f"rollout/{SCORE}", pending.infos[-1][SCORE])
-
     def _on_rollout_end(self) -> None:
-        self._keep_pending()
+        self._records.keep_pending()
         self._records.refresh()
 
     def _on_training_end(self) -> None:
@@ -210,7 +229,7 @@ class StepRelabeller:
         if self._records is None and info.get(self._key) != self._first:
             raise InputError(
                 f"the rewards in the model's replay buffer are out of date, and cannot be relabelled: "
-                f"{self._obstacle}. To train on them as they are, set relabel to false"
+                f"{self._obstacle}. To train on them as they are, give the agent relabel = false"
             )
 
     def refresh(self) -> None:

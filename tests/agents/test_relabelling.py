@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from stable_baselines3 import DQN, PPO, SAC
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
 
@@ -101,6 +101,23 @@ def test_a_saved_buffer_is_relabelled_after_set_phase(tmp_path):
     rewards, earned = stored(model.learn(10, callback=RelabelCallback()))
     assert rewards.size == 40
     assert rewards == pytest.approx(-(earned**2), abs=1e-3)
+
+
+def test_a_checkpoint_from_the_middle_of_a_rollout_resumes(tmp_path):
+    checkpoints = CheckpointCallback(25, tmp_path, "at", save_replay_buffer=True)
+    collector(switching()).learn(30, callback=[checkpoints, RelabelCallback()])
+    model = collector(switching(at=5))
+    model.load_replay_buffer(tmp_path / "at_replay_buffer_25_steps.pkl")
+    rewards, earned = stored(model.learn(20, callback=RelabelCallback()))
+    assert rewards.size == 44
+    assert rewards == pytest.approx(-(earned**2), rel=1e-4, abs=1e-5)
+
+
+def test_a_whole_lap_of_the_buffer_without_the_callback_is_noticed():
+    model = collector(switching(), buffer_size=20).learn(20, callback=RelabelCallback())
+    model.learn(20, reset_num_timesteps=False)
+    with pytest.raises(InputError, match="without RelabelCallback"):
+        model.learn(20, callback=RelabelCallback())
 
 
 def test_a_switch_of_one_of_our_envs_is_followed():

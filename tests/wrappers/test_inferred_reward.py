@@ -295,6 +295,20 @@ def test_a_loaded_fit_is_used_at_once_and_outlasts_a_few_new_steps(trained, tmp_
     assert [path.name for path in tmp_path.iterdir()] == ["fit"]
 
 
+def test_a_fit_serves_only_the_task_that_it_was_saved_under(tmp_path):
+    def switching():
+        tasks = [{"reward": [1]}, {"reward": [-1]}]
+        return InferredReward(BaggedReward(wrappers.TaskSwitch(Drift(), tasks, at=30, clock="total"), 5))
+
+    env = switching()
+    play(env, 900)
+    env.save_fit(tmp_path / "fit")
+    resumed = switching()
+    resumed.load_fit(tmp_path / "fit")
+    inferring = play(resumed, 60)[3]
+    assert (inferring[:30].any(), inferring[30:].all()) == (False, True)
+
+
 def test_a_version_1_file_opens():
     env = InferredReward(BaggedReward(Drift()))
     env.load_fit(FIXTURE)
@@ -308,6 +322,7 @@ def test_a_version_1_file_opens():
         ({"format_version": 2}, "format version 2"),
         ({"coefficients": [1.0]}, "damaged"),
         ({"mean": np.nan}, "damaged"),
+        ({"chances": []}, "damaged"),
         ({"waves": np.array([print])}, "damaged"),
         ({"layout": [0, 0, 1]}, "other spaces"),
     ],
@@ -326,6 +341,11 @@ def test_a_bad_file_leaves_the_fit_alone(trained, tmp_path, change, message):
         (lambda: InferredReward(DelayedReward(Drift(), 0)), "nothing late"),
         (lambda: wrappers.vector.InferredReward(gym.vector.SyncVectorEnv([Drift])), "nothing late"),
         (lambda: play(InferredReward(gym.make("LinearMDP-v0")), 100), "in the middle"),
+        (
+            lambda: InferredReward(gym.wrappers.NormalizeReward(BaggedReward(Drift()))),
+            "NormalizeReward keeps changing",
+        ),
+        (lambda: InferredReward(InferredReward(BaggedReward(Drift()))), "once"),
         (lambda: InferredReward(BaggedReward(Drift()), window=10), "window must be"),
         (lambda: InferredReward(BaggedReward(Drift()), features=3), "must be a function"),
         (lambda: InferredReward(BaggedReward(Drift())).predict(*new_steps()), "no fit yet"),

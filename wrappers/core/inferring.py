@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -13,7 +14,7 @@ from seqtask_envs.model.stacks import StackInfo
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.spaces import Action, Info, Observation, Space
+from seqtask_envs.support.spaces import Action, Info, Layer, Observation, Space, layers
 from wrappers.reward_fit.features import NUMBERS
 from wrappers.reward_fit.fit import RewardFit, fit_rewards
 from wrappers.reward_fit.held_out import HeldOutCheck
@@ -48,6 +49,20 @@ def kind_of_lateness(stack: StackInfo) -> Lateness:
         each.mode != "aggregated" and (each.instant or each.unit == kind.unit) for each in stack.lateness
     )
     return kind._replace(mode="anonymous" if counted else "aggregated")
+
+
+def require_steady_rewards(env: Layer) -> None:
+    """Raise `InputError` if a wrapper between `env`'s outside and its delay keeps changing what a reward is worth."""
+    for layer in layers(env):
+        if vars(layer).get("delay_model") is not None:
+            return
+        if isinstance(
+            layer, InferenceMixin | gym.wrappers.NormalizeReward | gym.wrappers.vector.NormalizeReward
+        ):
+            raise InputError(
+                f"{type(layer).__name__} keeps changing what the rewards that arrive are worth, so they cannot be "
+                "fitted through it. Put InferredReward directly around the delay, once, and any normalising outside it"
+            )
 
 
 @dataclass
@@ -86,7 +101,6 @@ class InferenceMixin:
         self._progress = [_Progress() for _ in range(count)]
         self._task = 0
         self._fits = {0: _TaskFit()}
-        self._loaded_unseen = False  # whether a fit was loaded before any step showed the task
         self.reward_version = 0
 
     def _check_size(self) -> None:
@@ -130,8 +144,6 @@ class InferenceMixin:
         ]
 
     def _record(self, env: int, task: int, step: Step) -> None:
-        if self._loaded_unseen:
-            self._fits, self._task, self._loaded_unseen = {task: self._present}, task, False
         known = self._fits.get(task) or self._fits.setdefault(task, _TaskFit())
         if known.history is None:
             self._check_size()
@@ -224,24 +236,28 @@ class InferenceMixin:
 
     def save_fit(self, path: PathLike) -> None:
         """Write the latest fit and the result of its check to the file `path`. The window's steps are not saved."""
-        write_fit(path, self._latest_fit(), self._present.check)
+        write_fit(path, self._latest_fit(), self._present.check, self._task)
 
     def load_fit(self, path: PathLike) -> None:
         """Use the fit that `save_fit` wrote to `path`, for an env with the same spaces and the same `features`.
 
-        If it had passed its check, its rewards are used at once. It is checked on new arrivals like any other.
+        If it had passed its check, its rewards are used at once. It is checked on new arrivals like any other. Under a
+        `TaskSwitch`, it serves only the task under which it was saved.
         """
-        fit, check = read_fit(path)
+        fit, check, task = read_fit(path)
         width = NUMBERS + fit.features.scale.size
         if fit.features.layout != self._inputs.layout or self._inputs.width not in (None, width):
             raise InputError(
                 f"{path} holds a fit for other spaces, or for other features, than this wrapper has"
             )
         self._inputs.width = width
-        known = self._present
+        known = self._fits.setdefault(task, _TaskFit())
+        if all(
+            each.history is None for each in self._fits.values()
+        ):  # no step has shown the task in force yet
+            self._task = task
         known.fit, known.check = fit, check
         known.checked = known.history.total if known.history else 0
-        self._loaded_unseen = all(each.history is None for each in self._fits.values())
         self.reward_version += 1
 
 

@@ -21,8 +21,8 @@ FORMAT_VERSION = (
 PathLike = str | os.PathLike[str]
 
 
-def write_fit(path: PathLike, fit: RewardFit, check: HeldOutCheck) -> None:
-    """Write `fit` and the result of its `check` to `path`, which is replaced only once all is written."""
+def write_fit(path: PathLike, fit: RewardFit, check: HeldOutCheck, task: int) -> None:
+    """Write `fit`, its `check` and the index of its `task` to `path`, which is replaced only once all is written."""
     target = Path(path).resolve()
     if not target.parent.is_dir() or target.is_dir():
         raise InputError(f"{path} must name a file in a folder that exists")
@@ -32,7 +32,7 @@ def write_fit(path: PathLike, fit: RewardFit, check: HeldOutCheck) -> None:
     arrays |= {name: getattr(fit, name) for name in ("coefficients", "bounds", "mean", "steps")}
     try:
         with draft.open("wb") as file:
-            np.savez(file, format_version=FORMAT_VERSION, **arrays)
+            np.savez(file, format_version=FORMAT_VERSION, task=task, **arrays)
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
@@ -40,8 +40,8 @@ def write_fit(path: PathLike, fit: RewardFit, check: HeldOutCheck) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read_fit(path: PathLike) -> tuple[RewardFit, HeldOutCheck]:
-    """Return the fit in the file `path`, and the result of its check."""
+def read_fit(path: PathLike) -> tuple[RewardFit, HeldOutCheck, int]:
+    """Return the fit in the file `path`, the result of its check, and the index of its task."""
     if not Path(path).is_file():
         raise InputError(f"there is no file {path}")
     try:
@@ -51,7 +51,7 @@ def read_fit(path: PathLike) -> tuple[RewardFit, HeldOutCheck]:
         with np.load(path, allow_pickle=False) as file:
             version = int(file["format_version"])
             if version <= FORMAT_VERSION:
-                return _from_arrays(dict(file))
+                return *_from_arrays(dict(file)), int(file.get("task", 0))
     except (ValueError, TypeError, KeyError, IndexError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is not a file that save_fit wrote, or it is damaged: {error}") from None
     raise InputError(
@@ -66,6 +66,8 @@ def _from_arrays(arrays: dict[str, np.ndarray]) -> tuple[RewardFit, HeldOutCheck
     features = Features(layout, *(arrays[name] for name in ("centre", "scale", "waves", "keys", "terminal")))
     if arrays["coefficients"].shape != features.structure()[0].shape or not (features.scale > 0).all():
         raise ValueError("the coefficients do not match the features")
+    if arrays["chances"].ndim != 1 or not arrays["chances"].size:
+        raise ValueError("it has no distribution of lags")
     lags = Lags(arrays["chances"], float(arrays["delivered"]))
     low, high = arrays["bounds"].tolist()
     if not low <= high:

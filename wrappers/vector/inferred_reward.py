@@ -9,7 +9,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode
 from seqtask_envs.engine.batching import Seeds, reset_mask, seed_list
 from seqtask_envs.model.stacks import describe_stack
 from seqtask_envs.support.spaces import Action, Info, Observation, VectorEnv, spaces_of
-from wrappers.core.inferring import WINDOW, InferenceMixin
+from wrappers.core.inferring import WINDOW, InferenceMixin, require_steady_rewards
 from wrappers.reward_fit.inputs import FeatureFunction, singles
 from wrappers.vector.base import VectorTransition, VectorWrapper, step_infos
 
@@ -27,6 +27,7 @@ class InferredReward(VectorWrapper, InferenceMixin):
     def __init__(self, env: VectorEnv, features: FeatureFunction | None = None, window: int = WINDOW) -> None:
         super().__init__(env)
         self._inspect(describe_stack(env))
+        require_steady_rewards(env)
         self._start_inferring(spaces_of(env), self.num_envs, features, window)
         self._observations: list[Observation] = []
 
