@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
+import gymnasium as gym
 import numpy as np
 
 from seqtask_envs.model import trees
@@ -102,6 +103,24 @@ class GroupPolicyClass(PolicyClass):
 
     def __repr__(self) -> str:
         return checks.brief(self.groups)
+
+
+class BlindPolicyClass(GroupPolicyClass):
+    """The context-free class on another library's `Box` observations, in whose `space` a policy sees only a constant.
+
+    Attributes:
+        blank: That constant: zeros, or the nearest point of the space.
+    """
+
+    blank: Floats
+
+    def __init__(self, space: gym.spaces.Box) -> None:
+        super().__init__("context_free", 1)
+        self._store(blank=np.clip(0.0, space.low, space.high).astype(np.float64).ravel())
+
+    def hide(self, features: Floats) -> Floats:
+        """Return `blank` in place of each row of `features[...][column]`."""
+        return np.broadcast_to(self.blank, features.shape).copy()
 
 
 def make_policy_class(spec: object, n_contexts: int) -> PolicyClass:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 
+import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,7 +13,13 @@ from seqtask_envs.delays.distribution import DelaySpecs, make_delay, per_action
 from seqtask_envs.model.alterations import Alterations
 from seqtask_envs.model.mdp import MDPShape
 from seqtask_envs.model.model_class import ModelClass
-from seqtask_envs.model.policy_class import COLUMN_KEYS, ColumnPolicyClass, PolicyClass, make_policy_class
+from seqtask_envs.model.policy_class import (
+    COLUMN_KEYS,
+    BlindPolicyClass,
+    ColumnPolicyClass,
+    PolicyClass,
+    make_policy_class,
+)
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Floats, Ints
 from seqtask_envs.support.checks import Immutable, InputError
@@ -209,6 +216,14 @@ class Task(Immutable):
             spec = present.amended(fields)
         elif given := [name for name in COLUMN_KEYS if fields.get(name) is not None]:
             raise InputError(f"{given[0]} is for a task of FeatureBandit-v0; here, give policy_class")
+        space = vars(self).get("observation_space")
+        if (
+            isinstance(spec, str)
+            and spec == "context_free"
+            and isinstance(space, gym.spaces.Box)
+            and self.n_features
+        ):
+            spec = BlindPolicyClass(space)
         policy_class = make_policy_class(spec, self.n_contexts)
         if "actions" in fields:
             mask = _action_mask(fields["actions"], (self.n_contexts, self.n_actions))

@@ -1,8 +1,11 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 
 import agents
+import wrappers
 from seqtask_envs import InputError, Log, Task
+from tests.helpers import play
 
 # context, action, probability of action 0, reward
 ROWS = np.array(
@@ -86,3 +89,25 @@ def test_a_mixture_follows_each_fit_of_its_learner():
     learner.fit(LOG, {"policy_class": "context_free"})
     with pytest.raises(InputError, match="another policy class"):
         mixed.act(0)
+
+
+class Signs(gym.Env):
+    """Action 0 earns the observation, which is mostly positive and yet negative on average."""
+
+    observation_space, action_space = gym.spaces.Box(-9, 9, (1,), np.float64), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seen = self.np_random.choice([1.0, -9.0], 1, p=[0.7, 0.3])
+        return self.seen, {}
+
+    def step(self, action):
+        return self.seen, float(self.seen[0] * (action == 0)), True, False, {}
+
+
+@pytest.mark.parametrize("make", [agents.RegressionLearner, agents.FittedQLearner])
+def test_a_context_free_task_on_another_librarys_box_is_learnt_blind(make):
+    env = wrappers.RecordLog(wrappers.TaskSwitch(Signs(), [{}, {"policy_class": "context_free"}]))
+    play(env, agents.Uniform(env, seed=0), 400)
+    learner = make(env, seed=0).fit(env.log)
+    assert learner.act(env.get_wrapper_attr("set_phase")("deploy")) == 1
