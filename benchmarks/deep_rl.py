@@ -20,7 +20,7 @@ PAGE = DOCS / "how-to" / "late-rewards.md"
 IMAGE = DOCS / "images" / "late-rewards.png"
 SEEDS = range(10, 15)  # 0 to 4 were for tuning
 METHODS = ("ignored", "spread", "inferred")
-COLOURS = {"undelayed": "0.35", "ignored": "#d55e00", "spread": "#e69f00", "inferred": "#0072b2"}
+COLOURS = {"undelayed": "0.35", "ignored": "#d55e00", "spread": "#009e73", "inferred": "#0072b2"}
 
 
 def path_of(folder, problem, delay, method, seed):
@@ -113,6 +113,8 @@ def draw(cells, columns=3):
             ax.fill_between(
                 steps, curve.min(axis=0), curve.max(axis=0), color=COLOURS[method], alpha=0.15, lw=0
             )
+        if problem.startswith("CliffWalking"):  # a policy that keeps falling would flatten the rest
+            ax.set_ylim(-150, 0)
         ax.set_title(f"{problem}\n{delay}", fontsize=9)
         ax.tick_params(labelsize=8)
         ax.spines[["top", "right"]].set_visible(False)
