@@ -236,5 +236,5 @@ def test_rewards_that_cannot_be_relabelled_raise_once_they_are_stale():
     env = gym.wrappers.TransformReward(switching(), lambda reward: reward / 2)
     agent = {"kind": "sb3", "algorithm": "SAC", "settings": OFF | {"learning_starts": 99}}
     assert len(run(env, agent, 22).summary) == len(run(env, agent | {"relabel": False}, 23).summary) == 2
-    with pytest.raises(InputError, match="set relabel to false"):
+    with pytest.raises(InputError, match="relabel = false"):
         run(env, agent, 23)
