@@ -35,14 +35,14 @@ OVER_LOOP = {
     ("psrl", "corridor"): 90,
     ("psrl", "grid"): 65,
     ("ucbvi", "corridor"): 110,
-    ("ucbvi", "grid"): 105,
+    ("ucbvi", "grid"): 102,
     ("q_learning", "corridor"): 58,
     ("q_learning", "grid"): 52,
-    ("coverage", "corridor"): 66,
-    ("coverage", "grid"): 51,
-    ("lag_psrl", "corridor"): 30,
-    ("lag_psrl", "grid"): 14,
-    ("lag_psrl", "span"): 35,
+    ("coverage", "corridor"): 59,
+    ("coverage", "grid"): 49,
+    ("lag_psrl", "corridor"): 41,
+    ("lag_psrl", "grid"): 18,
+    ("lag_psrl", "span"): 37,
 }
 
 

@@ -31,6 +31,7 @@ class Outcomes(Wrapper, InfoWriter):
             outcomes at every step; or its name, as `"module:function"`, which a saved spec or a file can hold.
 
     Example:
+        >>> import gymnasium as gym
         >>> def two_goals(observation, action, next_observation, reward):
         ...     return reward, next_observation == 4
         >>> env = Outcomes(gym.make("FrozenLake-v1", is_slippery=False), two_goals)
