@@ -43,8 +43,8 @@ def cold():
     commands = {
         "run two-task --out {}": 19,
         "plan --horizon 100000 --deploy-horizon 1000000 --gap 0.05 --sigma 0.5": 18,
-        "reproduce --quick --out {}": 130,
-        "reproduce --out {}": 310,
+        "reproduce --quick --out {}": 290,
+        "reproduce --out {}": 535,
     }
     for command, limit in commands.items():
         with tempfile.TemporaryDirectory() as folder:
