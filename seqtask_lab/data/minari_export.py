@@ -1,6 +1,7 @@
 """Exporting a log as a Minari dataset, scored under any task, for offline RL libraries."""
 
 import contextlib
+import dataclasses
 import re
 import shutil
 import warnings
@@ -109,6 +110,20 @@ def _undone_on_failure(folder: Path) -> Iterator[None]:
         raise
 
 
+def _paid_at_once(log: Log, env: Env) -> Log:
+    """Return a `log` of arrivals with an outcome for each step, or raise `InputError` unless the delay of `env` is 0.
+
+    An MDP that pays whole returns then has each in its episode's last step, and zeros before.
+    """
+    kinds = describe_stack(env).lateness
+    if not kinds or not all(kind.instant for kind in kinds):
+        raise InputError("the log was recorded under delay, so its outcomes are not paired with actions")
+    assert log.arrival_steps is not None
+    outcomes = np.zeros((len(log), log.outcomes.shape[1]))
+    np.add.at(outcomes, log.arrival_steps, log.outcomes)
+    return dataclasses.replace(log, outcomes=outcomes, arrival_steps=None, origins=None, bagged=False)
+
+
 def _checked_log(log: Log, env: Env) -> Log:
     if not isinstance(log, Log):
         raise InputError(f"log must be a Log, not {checks.brief(log)}")
@@ -126,7 +141,7 @@ def _checked_log(log: Log, env: Env) -> Log:
         )
     log = log.checked()
     if log.arrival_steps is not None:
-        raise InputError("the log was recorded under delay, so its outcomes are not paired with actions")
+        log = _paid_at_once(log, env)
     recorded = log.observations, log.next_observations, log.terminated, log.truncated
     if len(log) == 0 or any(column is None for column in recorded):
         raise InputError(

@@ -208,6 +208,19 @@ def test_an_undelayed_log_exports_to_minari(tmp_path, monkeypatch):
     assert episodes == [([0, 3, 5, 5], [0, 1, 1])] * 2
 
 
+def test_returns_export_to_minari_only_without_delay(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    prompt, late = (
+        wrappers.RecordLog(gym.make("DelayedMDP-v0", **LATE_ROOMS, delay=delay)) for delay in (0, 1)
+    )
+    for env in (prompt, late):
+        play(env, agents.FixedPolicy(env, 1), 6)
+    dataset = seqtask_lab.export_minari(prompt.log, "prompt-v0", prompt)
+    assert [each.rewards.tolist() for each in dataset] == [[0, 0, 2]] * 2
+    with pytest.raises(InputError, match="under delay"):
+        seqtask_lab.export_minari(late.log, "late-v0", late)
+
+
 BIG = np.broadcast_to(1 / 3000, (3000, 2, 3000))
 
 
