@@ -335,9 +335,8 @@ def one_episode(steps: list[Step], arrivals: float) -> Episodes:
     """Return the episode that is made of `steps`, during which so many whole returns have arrived."""
     stages, states, actions, rewards, next_states, terminated = map(np.array, zip(*steps, strict=True))
     total = 0.0
-    for (
-        step
-    ) in steps:  # in the simulator's order, since `sum` compensates for rounding in some versions of Python
+    # This is the simulator's order; `sum` compensates for rounding in some versions of Python.
+    for step in steps:
         total += step.reward
     lengths, totals = np.array([len(steps)]), np.array([total])
     return Episodes(

@@ -12,7 +12,7 @@ from agents.core.episodic_agent import EpisodicAgent
 from agents.core.interface import seed_of
 from agents.shared.exploration_rate import ExplorationRate
 from seqtask_envs.scoring.policies import Plans
-from seqtask_envs.support.arrays import Floats
+from seqtask_envs.support.arrays import Floats, uniform_over
 
 
 class EpisodicWrapper(EpisodicAgent):
@@ -47,9 +47,6 @@ class EpisodicWrapper(EpisodicAgent):
         """Return the base's greedy policy."""
         return self._inner.greedy_for(None)
 
-    def _uniform(self) -> Floats:
-        return np.asarray(self.allowed / self.allowed.sum(axis=1, keepdims=True))
-
 
 def with_plan(plans: Plans, extra: Floats, alpha: float) -> Plans:
     """Return the mixture that follows the policy `extra` with the probability `alpha`, and otherwise `plans`."""
@@ -63,7 +60,7 @@ class MixedSteps(EpisodicWrapper):
 
     def mix(self, plans: Plans, alpha: float) -> Plans:
         """Return `plans` with the share `alpha` of each step's probability spread over the allowed actions."""
-        return Plans(plans.weights, (1 - alpha) * plans.policies + alpha * self._uniform())
+        return Plans(plans.weights, (1 - alpha) * plans.policies + alpha * uniform_over(self.allowed))
 
 
 class MixedEpisodes(EpisodicWrapper):
@@ -71,4 +68,4 @@ class MixedEpisodes(EpisodicWrapper):
 
     def mix(self, plans: Plans, alpha: float) -> Plans:
         """Return `plans` with a uniform plan beside them, whose probability is `alpha`."""
-        return with_plan(plans, self._uniform(), alpha)
+        return with_plan(plans, uniform_over(self.allowed), alpha)

@@ -15,7 +15,7 @@ from agents.shared.experience import Episodes
 from seqtask_envs.jit import Linked, kernel
 from seqtask_envs.model.wrapped_tasks import Source
 from seqtask_envs.support import checks
-from seqtask_envs.support.arrays import Bools, Floats, greedy
+from seqtask_envs.support.arrays import Bools, Floats, greedy, uniform_over
 
 
 @kernel
@@ -78,7 +78,7 @@ class QLearning(EpisodicAgent):
 
     def plan(self) -> Floats:
         """Return the ε-greedy policy of the Q-values."""
-        uniform = self.allowed / self.allowed.sum(axis=1, keepdims=True)
+        uniform = uniform_over(self.allowed)
         return np.asarray((1 - self.epsilon) * self.greedy_plan() + self.epsilon * uniform)
 
     def greedy_plan(self) -> Floats:

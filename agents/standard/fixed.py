@@ -16,7 +16,7 @@ from seqtask_envs.model.task import Task
 from seqtask_envs.model.wrapped_tasks import Source, has_indexed_actions, tasks_of
 from seqtask_envs.scoring.policies import Policy, is_rule, policy_table, probabilities_at
 from seqtask_envs.support import checks
-from seqtask_envs.support.arrays import Floats
+from seqtask_envs.support.arrays import Floats, uniform_over
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import Action, Info, Observation, Space
 
@@ -56,7 +56,7 @@ class Uniform(CompiledAgent):
 
     def start(self, task: Task, replicates: int) -> TableState:
         """Return the uniform policy of `task`, which all the `replicates` share."""
-        return TableState(task.allowed / task.allowed.sum(axis=1, keepdims=True))
+        return TableState(uniform_over(task.allowed))
 
 
 class UniformSampler:

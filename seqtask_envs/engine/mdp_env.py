@@ -39,7 +39,7 @@ def _with_bounded_means(task: Task, problem: Problem) -> Task:
     An agent cannot know when to stop exploring without such a bound. It is 0 to 1 if that will do, and is otherwise
     widened to a power of 2, so that it gives away no mean.
     """
-    means = replace(problem, means=problem.means[: len(problem.weights)]).mean_rewards(task)
+    means = problem.state_rewards(task)
     low, high = (2.0 ** math.ceil(math.log2(max(end, 1))) for end in (-means.min(), means.max()))
     return task.replace(reward_range=(-low if means.min() < 0 else 0.0, high))
 

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import gymnasium as gym
@@ -119,6 +119,10 @@ class Problem:
             noise = self.sigma * norm.ppf(points + 0.5 / len(points))
             values = [task.score(mean + noise).mean() for mean in cells]
         return np.reshape(values, self.means.shape[:2])
+
+    def state_rewards(self, task: RewardMapping) -> Floats:
+        """Return an MDP's mean rewards `[state][action]` under `task`, which are the same at every stage."""
+        return replace(self, means=self.means[: len(self.weights)]).mean_rewards(task)
 
     def reward_range(self, task: RewardMapping) -> tuple[float, float]:
         """Return the least and greatest reward of one step under `task`, if the noise is not Gaussian."""

@@ -7,7 +7,6 @@ are the only code for that sum: the simulator calls them round by round, and `Sc
 """
 
 import weakref
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -264,7 +263,7 @@ def scorer_of(problem: Problem, task: Task) -> Scorer:
     """
     if problem.transitions is not None:
         states = len(problem.weights)
-        rewards = replace(problem, means=problem.means[:states]).mean_rewards(task)
+        rewards = problem.state_rewards(task)
         return MDPScorer(
             FiniteMDP(problem.weights, problem.transitions[:states], rewards, problem.stages), task
         )

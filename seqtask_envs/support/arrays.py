@@ -59,6 +59,11 @@ def greedy(values: Floats, allowed: Bools | None = None) -> Floats:
     return policy
 
 
+def uniform_over(allowed: Bools) -> Floats:
+    """Return probabilities that are uniform over the `allowed[...][action]`."""
+    return np.asarray(allowed / allowed.sum(axis=-1, keepdims=True))
+
+
 def sum_groups(table: Floats, groups: Ints) -> Floats:
     """Add up the rows (the second-last axis) of `table` within each group. `groups` has each row's group."""
     order = np.argsort(groups, kind="stable")
