@@ -7,7 +7,7 @@ import lazy_loader
 
 from seqtask_lab.support.shadowing import refuse_shadows
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _import_export, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

@@ -3,21 +3,40 @@
 import gc
 import io
 import sys
+from typing import Annotated
 
 import typer
 
+import seqtask_lab
 from seqtask_lab.cli import experiments, logs
 from seqtask_lab.cli.guard import guarded
 from seqtask_lab.cli.log_flags import GroupedCommand
 
 app = typer.Typer(
-    help="Analyse the log of a trial, plan the next one, or simulate bandits whose task changes or whose rewards "
-    "arrive late.",
+    help="A Gymnasium suite for a changing task and for late rewards, in bandits, MDPs and deep RL. Score an agent, "
+    "run experiments, or plan and analyse a real trial.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"seqtask {seqtask_lab.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Declare the options that come before any subcommand."""
+
 
 for _name, _command in {**experiments.COMMANDS, **logs.COMMANDS}.items():
     app.command(_name, cls=GroupedCommand)(guarded(_command))
