@@ -9,8 +9,8 @@ from typing import NoReturn
 
 import typer
 
-from seqtask_lab.cli.output import printable
 from seqtask_lab.support.shadowing import ShadowedError, refuse_shadows
+from seqtask_lab.support.wording import printable
 
 BAD_INPUT = 2
 FAILED = 1

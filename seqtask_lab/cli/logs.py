@@ -12,7 +12,7 @@ import seqtask_lab
 from seqtask_lab.cli import log_flags as flags
 from seqtask_lab.cli import output
 from seqtask_lab.cli.output import Json, interval
-from seqtask_lab.support.wording import number, percent, with_error
+from seqtask_lab.support.wording import number, percent, printable, with_error
 
 if TYPE_CHECKING:
     from seqtask_lab import Evaluation, Lags, Learned, Plan, Reading
@@ -309,7 +309,7 @@ def _save_figure(found: "Findings", path: Path | None) -> None:
 
 def _print_answer(found: _Found, print_figures: Callable[[_Found], None]) -> None:
     """Print the one-sentence answer, and then call `print_figures`, or list the logged means if there is no verdict."""
-    print(output.printable(found.answer), end="\n\n")
+    print(printable(found.answer), end="\n\n")
     if found.means is None:
         print_figures(found)
         return

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import re
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -10,16 +9,9 @@ from typing import Annotated
 
 import typer
 
-from seqtask_lab.support.wording import number
+from seqtask_lab.support.wording import number, printable
 
 Json = Annotated[bool, typer.Option("--json", help="Print the answer as one JSON object, and nothing else.")]
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-def printable(text: object) -> str:
-    """Return `text` as a string with spaces in place of control characters, which a terminal would act on."""
-    return _CONTROL.sub(" ", str(text))
 
 
 def interval(ends: tuple[float, float]) -> str:

@@ -15,7 +15,13 @@ _LATEX = {sign: "\\" + sign for sign in "&%$#_{}"} | {
 }  # fmt: skip
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 _MINUS = re.compile(r"(?<![\w-])-(?=\d)")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$]")
+
+
+def printable(text: object) -> str:
+    """Return `text` as a string with spaces in place of control characters, which a terminal would act on."""
+    return _CONTROL.sub(" ", str(text))
 
 
 def number(value: float | None) -> str:
@@ -65,26 +71,37 @@ def _latex_sign(sign: str) -> str:
     return f"$\\{name.lower() if sign.islower() else name.title()}$"
 
 
-def _latex_row(cells: Sequence[str]) -> str:
-    texts = (_MINUS.sub("−", " ".join(cell.split())) for cell in cells)
-    return " & ".join("".join(map(_latex_sign, text)) for text in texts) + r" \\"
+def latex_text(text: str) -> str:
+    """Return `text` on one line, with LaTeX's special characters escaped."""
+    return "".join(map(_latex_sign, _MINUS.sub("−", " ".join(text.split()))))
 
 
-def as_latex(rows: TextRows) -> str:
-    """Return `rows` as a LaTeX `tabular` for the booktabs package, with special characters escaped."""
-    header, *body = map(_latex_row, rows)
+def latex_table(rows: TextRows) -> str:
+    """Return `rows`, whose cells are already LaTeX, as a `tabular` for the booktabs package."""
+    header, *body = (" & ".join(row) + r" \\" for row in rows)
     opening = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
     return "\n".join([opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
 
 
-def _markdown_row(cells: Sequence[str]) -> str:
-    return "| " + " | ".join(_MARKDOWN.sub(r"\\\g<0>", " ".join(cell.split())) for cell in cells) + " |"
+def as_latex(rows: TextRows) -> str:
+    """Return `rows` as a LaTeX `tabular` for the booktabs package, with special characters escaped."""
+    return latex_table([list(map(latex_text, row)) for row in rows])
+
+
+def markdown_text(text: str) -> str:
+    """Return `text` on one line, with Markdown's special characters escaped."""
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def markdown_table(rows: TextRows) -> str:
+    """Return `rows`, whose cells are already Markdown, as a table."""
+    header, *body = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([header, "|---|" + "---:|" * (len(rows[0]) - 1), *body, ""])
 
 
 def as_markdown(rows: TextRows) -> str:
     """Return `rows` as a Markdown table, with special characters escaped."""
-    header, *body = map(_markdown_row, rows)
-    return "\n".join([header, "|---|" + "---:|" * (len(rows[0]) - 1), *body, ""])
+    return markdown_table([list(map(markdown_text, row)) for row in rows])
 
 
 TABLE_FORMATS = {"latex": as_latex, "markdown": as_markdown}
