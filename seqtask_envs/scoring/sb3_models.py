@@ -18,7 +18,7 @@ from seqtask_envs.model.stacks import ALL_KEYS, StackInfo, common_stack_info, de
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Ints
 from seqtask_envs.support.checks import InputError
-from seqtask_envs.support.spaces import Layer, Observation, Space, index_count, layers, spaces_of
+from seqtask_envs.support.spaces import Action, Layer, Observation, Space, index_count, layers, spaces_of
 
 Frames = tuple[vec_env.StackedObservations[Observation], ...]  # what each `VecFrameStack` holds for one env
 
@@ -187,12 +187,27 @@ class GymWrappers:
         """Return the env's `own` observations as they come out of the wrappers."""
         return _through(self._for_observations, own)
 
+    def played(self, chosen: Sequence[Action]) -> list[Action]:
+        """Return the actions that the model has `chosen` as they reach the env inside the wrappers."""
+        return _through(self._for_actions, chosen)
+
     def actions(self, n_actions: int) -> Ints:
         """Return, for each of the model's actions, which of the env's `n_actions` is played."""
         if not self._n_actions:
             raise InputError("policy: the model's actions are not Discrete")
-        played = _through(self._for_actions, range(self._n_actions))
+        played = self.played(range(self._n_actions))
         return np.array([checks.index("policy: the model's action", action, n_actions) for action in played])
+
+
+def greedy_function(model: BaseAlgorithm) -> Callable[[Observation], Action]:
+    """Return the deterministic policy of `model`, as a function in the terms of the env inside all its wrappers."""
+    wrappers, inputs = GymWrappers(model), ModelInputs(model)
+
+    def choose(observation: Observation) -> Action:
+        batch = inputs.convert(wrappers.observations([observation]))[0]
+        return wrappers.played([model.predict(of_env(batch, 0), deterministic=True)[0]])[0]
+
+    return choose
 
 
 def _first_stack(envs: vec_env.VecEnv) -> list[Layer]:

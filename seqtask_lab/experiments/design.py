@@ -254,7 +254,7 @@ class ExperimentDesign:
             raise InputError("agents: the experiment needs at least one, under [[agents]]")
         env_key = self._key(setting.env, setting.wrappers, setting.prior)
         measuring = Measuring(checkpoints, self.experiment.seed, self.experiment.scoring, self._extras)
-        names = [_name(f"agents[{index}]", table) for index, table in enumerate(setting.agents)]
+        names = [agent_name(f"agents[{index}]", table) for index, table in enumerate(setting.agents)]
         check_distinct("agents (give each its own name)", "name", names)
         for index, (name, table) in enumerate(zip(names, setting.agents, strict=True)):
             keywords = {key: value for key, value in table.items() if key != "name"}
@@ -266,7 +266,7 @@ class ExperimentDesign:
             self.series.append(ResultSeries(name, setting.labels, key))
 
     def _job(self, field: str, keywords: Config, setting: Setting, env: Env, measuring: Measuring) -> Job:
-        table = _offline_table(field, env, keywords.pop("offline", None))
+        table = offline_table(field, env, keywords.pop("offline", None))
         offline = None if table is None else offline_recipe(f"{field}.offline", table, self.user_files)
         online = online_recipe(field, keywords, self.user_files, env)
         if setting.prior is None:
@@ -283,14 +283,15 @@ def _naming_errors(setting: Setting) -> Iterator[None]:
         raise InputError(f"{setting.where}{error}") from error.__cause__
 
 
-def _name(field: str, table: Config) -> str:
+def agent_name(field: str, table: Config) -> str:
+    """Return the `name` in the agent's `table` at `field`, or by default that of its kind."""
     name = table.get("name", getattr(table.get("kind"), "__name__", str(table.get("kind"))))
     if not isinstance(name, str) or not name.strip():
         raise InputError(f"{field}.name must be text, not {name!r}")
     return name
 
 
-def _offline_table(field: str, env: Env, given: object) -> object:
+def offline_table(field: str, env: Env, given: object) -> object:
     """Return the learner that was `given`, or a default that suits the env, or None if none is to run."""
     own = own_env(env)
     later = tasks_of(env, any_actions=True)[0]

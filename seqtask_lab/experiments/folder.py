@@ -37,7 +37,7 @@ CHUNKS = "chunks"
 FIGURES = ("regret", "sweep", "frontier", "tasks")
 
 _STAGED = Path(CHUNKS, "staged")
-_RESULT_FILES = (SUMMARY, REPLICATES, *(f"{name}.{kind}" for name in FIGURES for kind in ("png", "pdf")))
+RESULT_FILES = (SUMMARY, REPLICATES, *(f"{name}.{kind}" for name in FIGURES for kind in ("png", "pdf")))
 
 _CHUNK_NAME = re.compile(r"([0-9a-f]{16})-(\d+)-(\d+)\.chunk")
 _CHECKSUM_BYTES = 32
@@ -72,13 +72,6 @@ def current_file(folder: Path, name: str) -> Path:
     return staged / name if (staged / MANIFEST).exists() and (staged / name).exists() else folder / name
 
 
-def _written_by(manifest: Config | None) -> set[str]:
-    """Return the names of a finished run's files. An older manifest lists none, and stands for every possible name."""
-    if manifest is None or not manifest.get("complete"):
-        return set()
-    return set(_RESULT_FILES).intersection(manifest.get("files", _RESULT_FILES))
-
-
 class ResultsFolder:
     """A results folder, checked against the run that is about to use it. Use it inside `locked`.
 
@@ -89,14 +82,17 @@ class ResultsFolder:
         manifest: The manifest of the new run.
         inputs: The files that the run reads, which must never be replaced.
         overwrite: Whether the run may replace the results of a different experiment.
+        names: The files that a finished run of this kind may have.
 
     Attributes:
-        keeps_chunks: Whether the new run can reuse the stored chunks.
         has_result: Whether the folder already holds exactly this run's result, unedited.
     """
 
-    def __init__(self, path: Path, manifest: Config, inputs: Sequence[Path], overwrite: bool) -> None:
+    def __init__(
+        self, path: Path, manifest: Config, inputs: Sequence[Path], overwrite: bool, names: Sequence[str]
+    ) -> None:
         self.path = path
+        self._names = names
         self.chunks = path / CHUNKS
         self._manifest = manifest
         self._move_into_place()
@@ -108,8 +104,14 @@ class ResultsFolder:
             raise InputError(f"{error}. Choose another folder, or pass --overwrite to replace them") from None
         self.has_result = self._is_same and not self._edited_or_missing()
 
+    def _old_files(self) -> set[str]:
+        """Return the names of the finished run's files. An older manifest lists none, and stands for all of them."""
+        if self._old is None or not self._old.get("complete"):
+            return set()
+        return set(self._names).intersection(self._old.get("files", self._names))
+
     def _check_inputs_are_safe(self, inputs: Sequence[Path]) -> None:
-        for name in (*_RESULT_FILES, MANIFEST):
+        for name in (*self._names, MANIFEST):
             path = self.path / name
             if path.exists() and any(path.samefile(file) for file in inputs):
                 raise InputError(
@@ -130,7 +132,7 @@ class ResultsFolder:
         self._is_same = not self._replacing and self._holds_this_result()
         if interrupted and change and not (overwrite or self._is_same):
             raise InputError(f"{self.path} holds part of a different experiment: {change}")
-        self.keeps_chunks = resumes_replacing or (chunked is not None and change is None and not overwrite)
+        self._keeps_chunks = resumes_replacing or (chunked is not None and change is None and not overwrite)
 
     @staticmethod
     def _read(folder: Path, overwrite: bool) -> Config | None:
@@ -145,7 +147,7 @@ class ResultsFolder:
         """Return whether the finished result is this run's. Raise if this run would replace it without extending it."""
         old = self._old
         others = [
-            name for name in _RESULT_FILES if name not in _written_by(old) and (self.path / name).exists()
+            name for name in self._names if name not in self._old_files() and (self.path / name).exists()
         ]
         if old is None and self.chunks.exists() and not (self.chunks / MANIFEST).exists():
             others.append(CHUNKS)
@@ -174,7 +176,7 @@ class ResultsFolder:
 
     def _edited_or_missing(self) -> list[str]:
         digests = self._old.get("files", {}) if self._old else {}
-        paths = {name: self.path / name for name in _written_by(self._old)}
+        paths = {name: self.path / name for name in self._old_files()}
         return sorted(
             name
             for name, path in paths.items()
@@ -184,15 +186,19 @@ class ResultsFolder:
     def _edited(self) -> list[str]:
         return [name for name in self._edited_or_missing() if (self.path / name).exists()]
 
-    def begin(self) -> None:
-        """Record that the run has started, and remove half-written files. Clear any other run's chunks first."""
+    def begin(self) -> "ChunkStore":
+        """Record that the run has started, and return its chunks. Half-written files and other runs' chunks go."""
+        store = ChunkStore(self.chunks)
+        if not self._keeps_chunks:
+            store.clear()
         for folder in (self.path, self.chunks, self.path / _STAGED):
             files.remove_partial_files(folder)
-        for name in _RESULT_FILES:
+        for name in self._names:
             (self.path / _STAGED / name).unlink(missing_ok=True)
         write_manifest(self.chunks, self._manifest | {"replacing": self._replacing})
-        if not _written_by(self._old):
+        if not self._old_files():
             write_manifest(self.path, self._manifest)
+        return store
 
     def publish(self, write: Callable[[Path], Config]) -> None:
         """Stage the finished result, and then move it into place.
@@ -203,14 +209,14 @@ class ResultsFolder:
         staged = self.path / _STAGED
         manifest: Config = self._manifest | write(staged) | {"complete": True}
         manifest["files"] = {
-            name: files.digest(staged / name) for name in _RESULT_FILES if (staged / name).exists()
+            name: files.digest(staged / name) for name in self._names if (staged / name).exists()
         }
         if self._is_same and self._old:  # only what is missing is put back, so that a user's edits stay
             for name in [name for name in manifest["files"] if (self.path / name).exists()]:
                 (staged / name).unlink()
                 del manifest["files"][name]
             manifest["files"] = self._old["files"] | manifest["files"]
-        former = _written_by(self._old) - set(manifest["files"])
+        former = self._old_files() - set(manifest["files"])
         kept = former.intersection(self._edited())
         if kept:
             warn(
@@ -226,7 +232,7 @@ class ResultsFolder:
         if not (staged / MANIFEST).exists():
             return
         manifest = read_manifest(staged)
-        for name in _RESULT_FILES:
+        for name in self._names:
             if (staged / name).exists():
                 files.move(staged / name, self.path / name)
             elif name in manifest["outdates"]:

@@ -98,7 +98,7 @@ class Job:
         self._offline = offline
         self._measuring = measuring
         self._task = as_one_task(env)
-        self._later = _later_task(env)
+        self._later = later_task(env)
         own = own_env(env)
         steps = self.rounds if own is None else own.schedule.online_rounds * own.schedule.problem.stages
         self._online = online = online.training_for(steps)
@@ -235,7 +235,7 @@ class Job:
         return self.board.table(taken)
 
 
-def _later_task(env: Env) -> Task:
+def later_task(env: Env) -> Task:
     """Return the last task of `env`, as a learner meets it in a log. On seqtask's envs, that is in their own terms."""
     later = tasks_of(env, any_actions=True)[0][-1]
     own = own_env(env)

@@ -16,7 +16,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import cloudpickle
 import loky
@@ -27,7 +27,8 @@ import seqtask_lab
 from seqtask_envs.support.arrays import Bools
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.sources import source_digest
-from seqtask_lab.experiments.job import Job, Measured
+from seqtask_envs.support.spaces import Env
+from seqtask_lab.experiments.job import Measured
 from seqtask_lab.experiments.manifest import NUMERICAL_LIBRARIES
 from seqtask_lab.experiments.user_code import users_modules
 from seqtask_lab.experiments.workers import REPORTER, environment, limited_threads, start_worker
@@ -40,7 +41,7 @@ from seqtask_lab.simulation.copying import (
     take_apart,
 )
 from seqtask_lab.simulation.run import Tick
-from seqtask_lab.simulation.runner import users_python
+from seqtask_lab.simulation.runner import Runner, users_python
 from seqtask_lab.support import machine
 from seqtask_lab.support.progress import Stopper
 
@@ -52,6 +53,26 @@ _MAX_CHUNK_BLOCKS = 256
 _MIN_LANES = 8
 _PROCESS_BYTES = 1_000_000_000  # the free memory that each worker process needs
 _IDLE_SECONDS = 30  # An idle worker then ends, so none is left behind if the calling process is killed.
+
+
+class Runnable(Protocol):
+    """What is needed of a job in order to run it anywhere. The members are those of an experiment's `Job`."""
+
+    runner: Runner
+    lanes: int
+    rounds: int
+    is_slow: bool
+
+    @property
+    def env(self) -> Env | None:
+        """The env that each replicate copies, or None if each builds its own."""
+
+    @property
+    def field(self) -> str:
+        """What messages call the agent."""
+
+    def run(self, first: int, stop: int, tick: Tick = ...) -> Measured:
+        """Run the replicates from `first` up to `stop`, and tell `tick` of the steps as they are done."""
 
 
 class Chunk(NamedTuple):
@@ -74,7 +95,7 @@ class Work:
         tick: Receives the number of steps done since its last call, from any thread.
     """
 
-    jobs: Mapping[str, Job]
+    jobs: Mapping[str, Runnable]
     missing: Mapping[str, Bools]
     modules: Collection[str]
     collect: Callable[[Chunk, Measured], None]
@@ -129,7 +150,10 @@ def run_chunks(
         if not pending:
             return
         poll()
-        for future in wait(pending, POLL_SECONDS, FIRST_COMPLETED).done:
+        done = wait(pending, POLL_SECONDS, FIRST_COMPLETED).done
+        for future in sorted(
+            done, key=lambda each: each.exception() is not None
+        ):  # an error must lose no result
             collect(pending.pop(future), future.result())
 
 
@@ -223,11 +247,12 @@ class _JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         generators: Those that have been pickled so far. The env's are left out, since each replicate copies them.
     """
 
-    def __init__(self, file: io.BytesIO, job: Job) -> None:
+    def __init__(self, file: io.BytesIO, job: Runnable) -> None:
         super().__init__(file)
         self.generators: list[object] = []
         self._in_env: dict[int, object] = {}
-        copy_env(job.env, self._in_env)
+        if job.env is not None:
+            copy_env(job.env, self._in_env)
         self._kinds = generator_classes()
 
     def reducer_override(self, value: object) -> object:
@@ -238,7 +263,7 @@ class _JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         return (type(None), ()) if is_frame_clock(value) else super().reducer_override(value)
 
 
-def pickle_job(job: Job, modules: Collection[str]) -> bytes:
+def pickle_job(job: Runnable, modules: Collection[str]) -> bytes:
     """Pickle a job for another process, with a copy of whatever it uses from these `modules`, a script or a notebook.
 
     Raises:
@@ -266,7 +291,7 @@ def run_pickled_job(expected: Mapping[str, str], pickled: bytes, first: int, sto
     check_versions("a worker that joined later", versions(), expected)
     try:
         unpickler = pickle.Unpickler(io.BytesIO(pickled))
-        job: Job = unpickler.load()
+        job: Runnable = unpickler.load()
     except ImportError as error:
         raise InputError(f"a worker lacks a module that the experiment needs: {error}") from None
     for (

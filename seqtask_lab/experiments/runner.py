@@ -3,20 +3,21 @@
 import contextlib
 import functools
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import loky
 import numpy as np
 
 from seqtask_envs.support import checks
+from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.warnings import warn
 from seqtask_lab.experiments import cluster, pools
 from seqtask_lab.experiments.bounds import lower_bounds
 from seqtask_lab.experiments.cluster import Client
 from seqtask_lab.experiments.design import ExperimentDesign
-from seqtask_lab.experiments.folder import CHUNKS, ChunkStore, ResultsFolder, locked
+from seqtask_lab.experiments.folder import CHUNKS, RESULT_FILES, ChunkStore, ResultsFolder, locked
 from seqtask_lab.experiments.job import Measured
 from seqtask_lab.experiments.manifest import new_manifest
 from seqtask_lab.experiments.result import Result, load_result, save_result
@@ -125,14 +126,10 @@ def _in_folder(
         manifest = new_manifest(
             design.resolved, jobs, design.user_files.inputs(), design.user_files.variables()
         )
-        folder = ResultsFolder(out, manifest, design.user_files.paths, overwrite)
+        folder = ResultsFolder(out, manifest, design.user_files.paths, overwrite, RESULT_FILES)
         if folder.has_result and (not draw or (out / "regret.png").exists()):
             return load_result(out)
-        store = ChunkStore(folder.chunks)
-        if not folder.keeps_chunks:
-            store.clear()
-        folder.begin()
-        result = compute(store)
+        result = compute(folder.begin())
         after = {"variables_after": design.user_files.variables()}
         folder.publish(lambda staged: save_result(result, draw, staged) | after)
         return result
@@ -147,14 +144,52 @@ def _compute(
 ) -> Result:
     """Run every replicate that `store` does not hold, saving each chunk there, and summarise them all."""
     jobs = design.jobs
-    count = design.experiment.replicates
-    values = {key: np.empty((count, len(job.board.columns))) for key, job in jobs.items()}
-    missing = {key: np.ones(count, bool) for key in jobs}
+    values = {
+        key: np.empty((design.experiment.replicates, len(job.board.columns))) for key, job in jobs.items()
+    }
+    warnings = run_jobs(jobs, values, design.user_files.local_modules, client, workers, watch, store)
+    for key, job in jobs.items():
+        job.board.finish(values[key])
+    series = [
+        SeriesValues(s.agent, s.labels, jobs[s.key].board.columns, values[s.key]) for s in design.series
+    ]
+    summary = summarise(series)
+    return Result(
+        summary=summary,
+        experiment=design.resolved,
+        replicates=functools.partial(replicate_table, summary, series),
+        bounds=functools.partial(lower_bounds, design),
+        warnings=[*design.warnings, *sorted(warnings.difference(design.warnings))],
+        unit=design.unit,
+    )
+
+
+def run_jobs(
+    jobs: Mapping[str, pools.Runnable],
+    values: Mapping[str, Floats],
+    modules: Collection[str],
+    client: Client | None,
+    workers: int | None,
+    watch: Watch,
+    store: ChunkStore | None,
+) -> set[str]:
+    """Fill in each job's `values`, from `store` or else by running it, and return the warnings that the runs gave.
+
+    Args:
+        jobs: The jobs by key.
+        values: For each key, an array `[replicate][column]` to fill, whose length is the number of replicates.
+        modules: The user's modules that other processes need a copy of.
+        client: A Dask client to run on; None runs on this machine.
+        workers: As in `run`.
+        watch: As in `execute`.
+        store: Holds the chunks that are finished already, and receives each new one.
+    """
+    missing = {key: np.ones(len(values[key]), bool) for key in jobs}
     warnings: set[str] = set()
 
     def take(key: str, first: int, measured: Measured) -> None:
-        if key in jobs and first < count:
-            stop = min(first + len(measured.values), count)
+        if key in jobs and first < len(values[key]):
+            stop = min(first + len(measured.values), len(values[key]))
             values[key][first:stop] = measured.values[: stop - first]
             missing[key][first:stop] = False
             warnings.update(measured.warnings)
@@ -170,26 +205,13 @@ def _compute(
     steps = sum(int(missing[key].sum()) * job.rounds for key, job in jobs.items())
     unfinished = {key: job for key, job in jobs.items() if missing[key].any()}
     to_do = {key: missing[key].copy() for key in unfinished}
-    with watch(steps, count * sum(job.rounds for job in jobs.values()) - steps) as tick:
-        work = pools.Work(unfinished, to_do, design.user_files.local_modules, collect, tick)
+    with watch(steps, sum(len(values[key]) * job.rounds for key, job in jobs.items()) - steps) as tick:
+        work = pools.Work(unfinished, to_do, modules, collect, tick)
         if client is None:
             pools.run_locally(work, workers)
         else:
             cluster.run_on_cluster(work, client)
-    for key, job in jobs.items():
-        job.board.finish(values[key])
-    series = [
-        SeriesValues(s.agent, s.labels, jobs[s.key].board.columns, values[s.key]) for s in design.series
-    ]
-    summary = summarise(series)
-    return Result(
-        summary=summary,
-        experiment=design.resolved,
-        replicates=functools.partial(replicate_table, summary, series),
-        bounds=functools.partial(lower_bounds, design),
-        warnings=[*design.warnings, *sorted(warnings.difference(design.warnings))],
-        unit=design.unit,
-    )
+    return warnings
 
 
 def _check_size(design: ExperimentDesign, workers: int, out: Path | None) -> None:

@@ -154,8 +154,26 @@ def _field(location: Sequence[int | str]) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
 
 
-def _read_file(path: Path) -> Config:
-    """Parse a file as JSON if it starts with a brace, and otherwise as TOML."""
+def read_table(source: str) -> Config:
+    """Return the dict that `source` spells in braces, as JSON or as an inline TOML table, or that its file holds."""
+    if not source.lstrip().startswith("{"):
+        if not Path(source).is_file():
+            raise InputError(f"{source}: no such file")
+        return _read_file(Path(source), "an agent needs a kind")
+    try:
+        table: Config = (
+            json.loads(source)
+            if re.match(r'\s*\{\s*"[^"]*"\s*:', source)
+            else _from_toml(f"it = {source}")["it"]
+        )
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{checks.brief(source)} is not valid TOML or JSON: {error}") from None
+    _check_depth("the table", table)
+    return table
+
+
+def _read_file(path: Path, needs: str = "an experiment needs an env and at least one agent") -> Config:
+    """Parse a file as JSON if it starts with a brace, and otherwise as TOML. If it is empty, say what it `needs`."""
     text, warnings = decode(files.read_bytes(path, MAX_FILE_BYTES), str(path))
     for warning in warnings:
         warn(warning)
@@ -168,7 +186,7 @@ def _read_file(path: Path) -> Config:
         quoted = "" if line is None else f". That line is {checks.brief(line)}"
         raise InputError(f"{path} is not valid TOML or JSON: {error}{quoted}") from None
     if not content:
-        raise InputError(f"{path} is empty; an experiment needs an env and at least one agent")
+        raise InputError(f"{path} is empty; {needs}")
     _check_depth(str(path), content)
     return content
 

@@ -137,19 +137,32 @@ class ReturnMetrics:
     def _sample(
         self, run: Run, index: int, seed: int, tick: Tick, new_player: Callable[[int], Agent | None]
     ) -> float:
-        """Return the mean return, under the task `index`, of the agent that `new_player` makes from a seed.
-
-        All its random numbers come from the replicate's `seed`, so every agent and checkpoint meets the same episodes.
-        """
         assert isinstance(run, SteppedRun)
-        for_env, for_player = np.random.SeedSequence(seed, spawn_key=(2,)).generate_state(2).tolist()
-        with users_python():
-            seed_global_generators(for_player)
-            player = new_player(for_player)
-            if player is None:
-                return math.nan
-            env = evaluation_env(self._env, run.env, index, for_env)
-            return sampled_return(env, player, self._asked.episodes or DEFAULT_EPISODES, for_env, tick)
+        return evaluate(self._env, run.env, index, seed, tick, new_player, self._asked.episodes)
+
+
+def evaluate(
+    unused: Env,
+    training: Env,
+    index: int,
+    seed: int,
+    tick: Tick,
+    new_player: Callable[[int], Agent | None],
+    episodes: int | None = None,
+) -> float:
+    """Return the mean return, under the task `index`, of the agent that `new_player` makes from a seed.
+
+    All its random numbers come from the replicate's `seed`, so every agent and checkpoint meets the same episodes.
+    `unused` and `training` are as in `evaluation_env`, and `tick` and `episodes` as in `sampled_return`.
+    """
+    for_env, for_player = np.random.SeedSequence(seed, spawn_key=(2,)).generate_state(2).tolist()
+    with users_python():
+        seed_global_generators(for_player)
+        player = new_player(for_player)
+        if player is None:
+            return math.nan
+        env = evaluation_env(unused, training, index, for_env)
+        return sampled_return(env, player, episodes or DEFAULT_EPISODES, for_env, tick)
 
 
 def _obstacle(name: str, env: Env, agent: Agent, has_learner: bool) -> str | None:

@@ -9,6 +9,7 @@ from seqtask_envs.model.task import Task
 from seqtask_envs.support.arrays import Floats
 
 SCORINGS = ("all", "drawn")
+PLAYED = "played"  # the benchmark's scoring: as "drawn", but an agent that draws its own actions is scored on those
 MOST_GROUPS_ASKED = 16
 
 EPISODE = "episode_return"

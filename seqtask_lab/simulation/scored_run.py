@@ -18,7 +18,7 @@ from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import Info, Observation
 from seqtask_lab.simulation.compiled_run import is_transparent
-from seqtask_lab.simulation.run import scores_all_groups
+from seqtask_lab.simulation.run import PLAYED, scores_all_groups
 from seqtask_lab.simulation.stepped_run import Replicate, SteppedRun
 from wrappers.core.stack import own_env
 
@@ -33,7 +33,7 @@ class ScoredRun(SteppedRun):
     Args:
         replicate: The env, the agent, and what to keep.
         later: The task under which the log will be scored.
-        scoring: `"all"`, `"drawn"` or None, as in `scores_all_groups`.
+        scoring: `"all"`, `"drawn"` or None, as in `scores_all_groups`; or `PLAYED`, to score only actions and plans.
     """
 
     def __init__(self, replicate: Replicate, later: Task, scoring: str | None) -> None:
@@ -96,8 +96,9 @@ class ScoredRun(SteppedRun):
             self._enter(schedule)
         stages = schedule.problem.stages
         is_planned = self._score_plans()
+        is_believed = not is_planned and self._scoring != PLAYED
         for stage in range(stages):
-            probabilities = self._ask(self._observation) if self._records or not is_planned else None
+            probabilities = self._ask(self._observation) if self._records or is_believed else None
             scored = is_planned or (probabilities is not None and self._score_groups(stage, probabilities))
             action, reward, sequel, info = self._step()
             is_last = stage + 1 == stages if self._mdp else self._clock + 1 >= schedule.rounds
@@ -111,7 +112,7 @@ class ScoredRun(SteppedRun):
             if len(self._answers) * self._n_actions > _MOST_WAITING:
                 self._score_answers()
             if not scored:
-                self._score_drawn(probabilities, info)
+                self._score_drawn(probabilities if is_believed else None, info)
             if self._records and self._mdp:
                 own_sequel = sequel._replace(observation=self._mdp.observation)
                 self._recorder.add(0, action, probabilities, reward, info, info.get("context"), own_sequel)

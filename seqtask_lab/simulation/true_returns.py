@@ -73,9 +73,14 @@ class TrueReturns:
         for tap in self._taps:
             tap.total = 0.0
 
+    @property
+    def so_far(self) -> float:
+        """The sum of the true rewards since the last call of `begin_episode`, or else of all so far."""
+        return next((tap.total for tap in self._taps if not tap.has_vectors), np.nan)
+
     def end_episode(self) -> None:
         """Count the episode that has just ended."""
-        self._total += next((tap.total for tap in self._taps if not tap.has_vectors), np.nan)
+        self._total += self.so_far
         self._episodes += 1
 
     def take_mean(self) -> float:
