@@ -4,6 +4,7 @@ from .auditing.auditor import Audit as Audit
 from .auditing.auditor import audit as audit
 from .benchmarking.result import BenchmarkResult as BenchmarkResult
 from .benchmarking.result import load_benchmark as load_benchmark
+from .benchmarking.runner import benchmark as benchmark
 from .data.labelled_log import Reading as Reading
 from .data.log_files import load_log as load_log
 from .data.log_files import save_log as save_log

@@ -9,6 +9,7 @@ import typer
 
 import seqtask_lab
 from seqtask_lab.cli import experiments, logs
+from seqtask_lab.cli.benchmark import benchmark
 from seqtask_lab.cli.guard import guarded
 from seqtask_lab.cli.log_flags import GroupedCommand
 
@@ -38,7 +39,7 @@ def _options(
     """Declare the options that come before any subcommand."""
 
 
-for _name, _command in {**experiments.COMMANDS, **logs.COMMANDS}.items():
+for _name, _command in {"benchmark": benchmark, **experiments.COMMANDS, **logs.COMMANDS}.items():
     app.command(_name, cls=GroupedCommand)(guarded(_command))
 
 

@@ -20,8 +20,9 @@ _RESUME = "; finished work is kept, and the same command resumes"
 
 
 def _stop(status: int, message: str) -> NoReturn:
-    """Print `message` on standard error, and exit with `status`."""
-    print(printable(message), file=sys.stderr)
+    """Print `message` and any notes of the exception being handled on standard error, and exit with `status`."""
+    for line in (message, *getattr(sys.exception(), "__notes__", ())):
+        print(printable(line), file=sys.stderr)
     raise typer.Exit(status)
 
 

@@ -1,0 +1,147 @@
+"""Checking what a user enters in the benchmark, and finding the tracks that it can play."""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from agents.catalogue import ONLINE
+from seqtask_envs.support import checks
+from seqtask_envs.support.checks import InputError
+from seqtask_envs.support.plain import Config, plain_dict
+from seqtask_envs.support.warnings import collect_warnings
+from seqtask_lab.benchmarking.baselines import BASELINES
+from seqtask_lab.benchmarking.entrants import AgentEntrant, Entrant
+from seqtask_lab.benchmarking.job import ProblemJob, described
+from seqtask_lab.benchmarking.problems import BenchmarkProblem, Track
+from seqtask_lab.benchmarking.scoring import Trial
+from seqtask_lab.benchmarking.tracks import TRACKS, VERSION
+from seqtask_lab.benchmarking.training import TrainEntrant
+from seqtask_lab.experiments.user_code import UserFiles
+from seqtask_lab.experiments.workers import limited_threads
+
+Place = tuple[str, str]  # the names of a track and of one of its problems
+
+
+class _CannotPlay(Exception):
+    """Says on which problem an entry failed when it was tried out, and why. Its cause is the entry's own exception."""
+
+
+class Entry:
+    """An agent or a `train` function, checked. The arguments are those of `benchmark`.
+
+    Attributes:
+        name: What tables call it.
+        described: The agent's table or the function's name, as JSON data.
+        user_files: The user's modules and files that it depends on.
+    """
+
+    def __init__(self, agent: object, train: object, name: object) -> None:
+        if (agent is None) == (train is None):
+            raise InputError(
+                "give either an agent or a train function" + ("" if agent is None else ", not both")
+            )
+        own_name: object = None
+        if isinstance(agent, str) and agent in BASELINES:
+            own_name, baseline = agent, BASELINES[agent]
+            agent, train = baseline.agent, baseline.train
+        self.user_files = UserFiles(None)
+        self._make: Callable[[Trial, UserFiles], Entrant]
+        if train is None:
+            table = _table_of(agent)
+            own_name = table.pop("name", own_name)
+            code = self.user_files.maker("agent", table["kind"], ONLINE)
+            self._make = partial(AgentEntrant, table)
+            entered: Config = {"agent": table}
+        else:
+            code = _checked_train(self.user_files.function("train", train))
+            self._make = partial(TrainEntrant, code)
+            entered = {"train": code}
+        self._is_train = train is not None
+        self._code = code
+        kind = None if self._is_train else table["kind"]
+        if kind == "sb3":
+            kind = table.get("algorithm", "PPO")
+        by_default = kind if isinstance(kind, str) and ":" not in kind else getattr(code, "__name__", "agent")
+        self.name = next(each for each in (name, own_name, by_default) if each is not None)
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise InputError(f"name must be text, not {checks.brief(self.name)}")
+        self.described: Config = json.loads(json.dumps(entered, default=self.user_files.describe))
+
+    def key(self, problem: BenchmarkProblem, split: str) -> str:
+        """Return a digest that names the stored work of this entry on one `problem` and `split`."""
+        parts = json.dumps([self.described, VERSION, problem.name, split], sort_keys=True)
+        return hashlib.sha256(parts.encode()).hexdigest()[:16]
+
+    def jobs(self, chosen: list[Track] | None, split: str) -> tuple[dict[Place, ProblemJob], dict[str, str]]:
+        """Return a job for each problem of the `chosen` tracks, and the reason for each track that is left out.
+
+        With None, every track is chosen that the entry can play. Otherwise none is left out: it raises `InputError`.
+        """
+        jobs: dict[Place, ProblemJob] = {}
+        refusals: dict[str, _CannotPlay] = {}
+
+        def try_out(track: Track) -> bool:
+            try:
+                jobs.update(self._jobs_of(track, split))
+            except _CannotPlay as refusal:
+                refusals[track.name] = refusal
+            return track.name not in refusals
+
+        playable = [track for track in chosen or TRACKS.values() if try_out(track)]
+        if not refusals or (playable and chosen is None):
+            return jobs, {track: str(refusal) for track, refusal in refusals.items()}
+        track, refusal = next(iter(refusals.items()))
+        names = [
+            each.name
+            for each in TRACKS.values()
+            if each in playable or (each.name not in refusals and try_out(each))
+        ]
+        others = f"It can play {', '.join(names)}" if names else f"It can play no other track{self._hint()}"
+        raise InputError(
+            f"{self.name} cannot play the track {track}: {refusal}. {others}"
+        ) from refusal.__cause__
+
+    def _jobs_of(self, track: Track, split: str) -> dict[Place, ProblemJob]:
+        """Try the entry out on a `track`, and return its jobs, or raise `_CannotPlay`.
+
+        A `train` function is tried on the first problem alone, since a call may be costly, or open a log of its own.
+        """
+        jobs: dict[Place, ProblemJob] = {}
+        for problem in track.problems:
+            trial = Trial(problem, split, 0)
+            try:
+                with collect_warnings(), limited_threads():  # the run itself gives the same warnings again
+                    entrant = self._make(trial, self.user_files)
+                    is_slow = bool(self._is_train and jobs) or entrant.try_out(trial)
+            except Exception as error:
+                raise _CannotPlay(f"on the problem {problem.name}, {described(error).rstrip('.')}") from error
+            jobs[track.name, problem.name] = ProblemJob(entrant, trial, split, is_slow)
+        return jobs
+
+    def _hint(self) -> str:
+        may_train = (
+            not self._is_train and inspect.isfunction(self._code) and self._code not in ONLINE.values()
+        )
+        return ". If it is a function that steps an env itself, give it as train" if may_train else ""
+
+
+def _table_of(agent: object) -> Config:
+    """Return `agent`, a kind or a table, as a new table."""
+    if isinstance(agent, Mapping) and "kind" in agent:
+        return plain_dict(agent)
+    if isinstance(agent, str) or (callable(agent) and (isinstance(agent, type) or not hasattr(agent, "act"))):
+        return {"kind": agent}
+    raise InputError(
+        "each replicate builds its own agent, so give a kind such as \"ucb\", a class, or a dict with a 'kind' and its "
+        f"keywords, not {checks.brief(agent)}"
+    )
+
+
+def _checked_train(train: Callable[..., object]) -> Callable[..., object]:
+    try:
+        inspect.signature(train).bind(None, None)
+    except TypeError:
+        raise InputError("train must be a function of two arguments, the env and a seed") from None
+    return train
