@@ -5,7 +5,7 @@ CHECKED := NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 NUMBA_LOOP_VECTORIZE=0
 # Compiling all of PyTorch doubles the time to install, so modules are compiled as they are first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-long test-oldest lint docs results deep-results bench
+.PHONY: run test test-long test-oldest lint docs results deep-results baselines bench
 
 run: .venv/.run
 	$(BIN)/seqtask run two-task --out results/two-task --overwrite
@@ -40,6 +40,9 @@ results: .venv/.dev
 
 deep-results: .venv/.dev
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/deep_rl.py
+
+baselines: .venv/.dev
+	$(BIN)/python benchmarks/baselines.py --workers $$(getconf _NPROCESSORS_ONLN)
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/run.py

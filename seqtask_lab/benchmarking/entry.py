@@ -47,16 +47,16 @@ class Entry:
             own_name, baseline = agent, BASELINES[agent]
             agent, train = baseline.agent, baseline.train
         self.user_files = UserFiles(None)
-        self._make: Callable[[Trial, UserFiles], Entrant]
+        self._new_entrant: Callable[[Trial, UserFiles], Entrant]
         if train is None:
             table = _table_of(agent)
             own_name = table.pop("name", own_name)
             code = self.user_files.maker("agent", table["kind"], ONLINE)
-            self._make = partial(AgentEntrant, table)
+            self._new_entrant = partial(AgentEntrant, table)
             entered: Config = {"agent": table}
         else:
             code = _checked_train(self.user_files.function("train", train))
-            self._make = partial(TrainEntrant, code)
+            self._new_entrant = partial(TrainEntrant, code)
             entered = {"train": code}
         self._is_train = train is not None
         self._code = code
@@ -64,9 +64,10 @@ class Entry:
         if kind == "sb3":
             kind = table.get("algorithm", "PPO")
         by_default = kind if isinstance(kind, str) and ":" not in kind else getattr(code, "__name__", "agent")
-        self.name = next(each for each in (name, own_name, by_default) if each is not None)
-        if not isinstance(self.name, str) or not self.name.strip():
-            raise InputError(f"name must be text, not {checks.brief(self.name)}")
+        chosen = next(each for each in (name, own_name, by_default) if each is not None)
+        if not isinstance(chosen, str) or not chosen.strip():
+            raise InputError(f"name must be text, not {checks.brief(chosen)}")
+        self.name = chosen
         self.described: Config = json.loads(json.dumps(entered, default=self.user_files.describe))
 
     def key(self, problem: BenchmarkProblem, split: str) -> str:
@@ -113,7 +114,7 @@ class Entry:
             trial = Trial(problem, split, 0)
             try:
                 with collect_warnings(), limited_threads():  # the run itself gives the same warnings again
-                    entrant = self._make(trial, self.user_files)
+                    entrant = self._new_entrant(trial, self.user_files)
                     is_slow = bool(self._is_train and jobs) or entrant.try_out(trial)
             except Exception as error:
                 raise _CannotPlay(f"on the problem {problem.name}, {described(error).rstrip('.')}") from error

@@ -11,6 +11,7 @@ import seqtask_lab
 from seqtask_lab.cli import output
 from seqtask_lab.cli.experiments import Overwrite, Scheduler
 from seqtask_lab.cli.output import Json
+from seqtask_lab.support.wording import printable
 
 _AGENT = (
     "A kind such as ucb; your own module:Class; a baseline's name, such as PPO; or an agent's table, as in "
@@ -73,4 +74,4 @@ def benchmark(
         return
     print(result.table(format=format))
     if out is not None:
-        print(f"Report: {output.printable(out / PAGE)}", file=sys.stdout if format == "text" else sys.stderr)
+        print(f"Report: {printable(out / PAGE)}", file=sys.stdout if format == "text" else sys.stderr)
