@@ -378,7 +378,7 @@ def test_learn_and_plan_have_the_same_checks(case, random):
 
 
 def test_the_manual_lists_every_check():
-    manual = (ROOT / "docs" / "reference" / "checks.md").read_text("utf-8")
+    manual = (ROOT / "docs" / "reference" / "logs.md").read_text("utf-8").split("### The checks")[1]
     assert re.findall(r"^\| `([\w-]+)` \|", manual, re.MULTILINE) == list(CHECKS)
     with pytest.raises(InputError, match="did you mean 'independent'"):
         learn(simulated_trial(), action="reminder", reward="attended", assume="independant")

@@ -1,13 +1,14 @@
 """Writes the manual's tables of results and its figures from a run: `make results`.
 
-In the page, a block runs from a comment that names its source to `<!-- end -->`:
+In a page, a block runs from a comment that names its source to `<!-- end -->`:
 
     <!-- table STUDY METRIC... -->    the study's last checkpoint, with a column for each setting
     <!-- rows STUDY METRIC... -->     the same, with a row for each
-    <!-- claims STUDY... -->          what was measured for each of its claims
     <!-- coverage NAME -->            a table of tests/lab/coverage_tables.py
+    <!-- env ID -->                   the env's entry in the gallery
 
-With arguments, only the blocks whose comments have one of those words are written.
+With arguments, only the blocks whose comments have one of those words are written. The word `figures` draws the
+figures, and `pictures` the gallery's.
 """
 
 import functools
@@ -16,12 +17,13 @@ import sys
 
 import seqtask_lab
 from seqtask_lab import studies
-from seqtask_lab.studies.evidence import Evidence
 from seqtask_lab.support.plotting import finish, grid, save_figure
 from tests.helpers import ROOT
 from tests.lab import coverage_tables
+from tests.manual import gallery, gallery_pictures
 
 PAGE = ROOT / "docs" / "background" / "results.md"
+GALLERY = ROOT / "docs" / "gallery.md"
 IMAGES = ROOT / "docs" / "images"
 BLOCK = re.compile(r"^<!-- (.+) -->\n((?:.*\n)*?)<!-- end -->$", re.MULTILINE)
 
@@ -32,20 +34,11 @@ def block(source):
     kind, name, *rest = source.split()
     if kind == "coverage":
         text = coverage_tables.TABLES[name]()
-    elif kind == "claims":
-        claims = [claim for study in (name, *rest) for claim in claims_of(study)]
-        text = "".join(map(in_words, claims))
+    elif kind == "env":
+        text = gallery.entry(name)
     else:
         text = result_of(name).table(rest, format="markdown", transpose=kind == "rows")
     return f"\n{text}\n"
-
-
-def in_words(claim):
-    return f"- **{claim.claim}.** This {claim.verdict.value}. Expected: {claim.expected}. Measured: {claim.measured}.\n"
-
-
-def claims_of(study):
-    return studies.analysis(study).claims(Evidence(result_of(study)))
 
 
 def draw():
@@ -92,7 +85,10 @@ def main(words):
             return match[0]
         return f"<!-- {match[1]} -->\n{block(match[1])}<!-- end -->"
 
-    PAGE.write_text(BLOCK.sub(rewritten, PAGE.read_text("utf-8")), "utf-8")
+    for page in (PAGE, GALLERY):
+        page.write_text(BLOCK.sub(rewritten, page.read_text("utf-8")), "utf-8")
+    if not words or "pictures" in words:
+        gallery_pictures.draw(IMAGES / "gallery")
     if not words or "figures" in words:
         draw()
         draw_the_mdp_tutorial()

@@ -43,7 +43,8 @@ def test_links_lead_somewhere():
             assert path.exists(), f"{page}: {target}"
             if anchor:
                 titles = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles], page
+                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert anchors.count(anchor) == 1, f"{page}: {target}#{anchor}"
 
 
 @pytest.mark.parametrize(
