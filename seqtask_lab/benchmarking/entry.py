@@ -60,11 +60,7 @@ class Entry:
             entered = {"train": code}
         self._is_train = train is not None
         self._code = code
-        kind = None if self._is_train else table["kind"]
-        if kind == "sb3":
-            kind = table.get("algorithm", "PPO")
-        by_default = kind if isinstance(kind, str) and ":" not in kind else getattr(code, "__name__", "agent")
-        chosen = next(each for each in (name, own_name, by_default) if each is not None)
+        chosen = next(each for each in (name, own_name, _default_name(entered, code)) if each is not None)
         if not isinstance(chosen, str) or not chosen.strip():
             raise InputError(f"name must be text, not {checks.brief(chosen)}")
         self.name = chosen
@@ -138,6 +134,16 @@ def _table_of(agent: object) -> Config:
         "each replicate builds its own agent, so give a kind such as \"ucb\", a class, or a dict with a 'kind' and its "
         f"keywords, not {checks.brief(agent)}"
     )
+
+
+def _default_name(entered: Config, code: Callable[..., object]) -> str:
+    """Return what to call an entry without a name: its algorithm, its kind, or the name of its `code`."""
+    table = entered.get("agent", {})
+    kind = table.get("algorithm", "PPO") if table.get("kind") == "sb3" else table.get("kind")
+    if isinstance(kind, str) and ":" not in kind:
+        return kind
+    name = getattr(code, "__name__", "agent")
+    return code.__module__ if name == "train" and code.__module__ != "__main__" else name
 
 
 def _checked_train(train: Callable[..., object]) -> Callable[..., object]:
