@@ -9,6 +9,7 @@ from agents.core.driven_agent import DrivenAgent, plain_base_of
 from agents.core.episodic_agent import EpisodicAgent
 from agents.core.interface import (
     Agent,
+    TaskAnnouncer,
     has_exact_probabilities,
     method_of,
     policy_of,
@@ -87,8 +88,8 @@ def greedy_player(agent: object, task: Task, index: int, seed: int) -> Agent | N
         if checks.rank(table) == 3:
             return FixedPlans((at_once,), 0, [np.asarray(table)], seed)
         return None if table is None else FixedPolicy(at_once, table, seed)
-    if known and getattr(agent, "task", None) is not known[index]:  # it has just moved on to the next task
-        return None
+    if known:  # the copy goes back, if the agent has just moved on to the next task
+        TaskAnnouncer(agent, known).announce(index)
     return _GreedyPlayer(agent, seed)
 
 

@@ -1,8 +1,5 @@
 """Training an off-policy algorithm of Stable-Baselines3 on a log alone. It uses private parts of that library."""
 
-import contextlib
-import random
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +19,7 @@ from seqtask_envs.model.wrapped_tasks import Source
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Bools, Numbers
 from seqtask_envs.support.checks import InputError
+from seqtask_envs.support.global_generators import keeping_global_generators
 from seqtask_envs.support.plain import Config, plain_dict
 from seqtask_envs.support.spaces import MAX_FEATURES, Action, Observation, is_index
 
@@ -80,7 +78,7 @@ class SB3Learner(OfflineLearner):
             )
         self.steps = checks.integer("steps", steps, 1)
         self.check_task(self.task)
-        with _keeping_global_generators():
+        with keeping_global_generators():
             self._new_model(self.task, 1)  # so that bad settings raise before a log is collected
 
     @property
@@ -120,7 +118,7 @@ class SB3Learner(OfflineLearner):
         self.check_size(task, len(data))
         usable, warnings = logged_actions(data, task)
         data = data.take(usable[data.actions])
-        with _keeping_global_generators():
+        with keeping_global_generators():
             model = self._new_model(task, len(data))
             _fill_buffer(model, data, task)
             if not usable.all():
@@ -227,15 +225,3 @@ def _train(model: Model, steps: int) -> None:
                 "training diverged, and the model's weights are not finite; scale the rewards and the observations "
                 "down, or lower the learning rate"
             )
-
-
-@contextlib.contextmanager
-def _keeping_global_generators() -> Iterator[None]:
-    """Restore the global generators of Python, NumPy and PyTorch after the block, since a model seeds and uses them."""
-    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        with torch.random.fork_rng([]):
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002

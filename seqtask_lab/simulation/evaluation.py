@@ -2,13 +2,15 @@
 
 import itertools
 import math
+from typing import SupportsFloat
 
 import gymnasium as gym
 
 from agents.core.interface import Agent
-from seqtask_envs.model.stacks import time_limit
+from seqtask_envs.model.stacks import DELAY_KEYS, time_limit
 from seqtask_envs.model.wrapped_tasks import tasks_of
-from seqtask_envs.support.spaces import Env, layers
+from seqtask_envs.support.checks import InputError
+from seqtask_envs.support.spaces import Action, Env, Info, Observation, layers
 from seqtask_envs.support.warnings import warn
 from seqtask_lab.simulation.copying import Copies, copy_env, copy_for_replicate
 from seqtask_lab.simulation.run import Tick
@@ -62,7 +64,7 @@ def sampled_return(env: Env, player: Agent, episodes: int, seed: int, tick: Tick
         observation = env.reset(seed=(seed + episode) % 2**32)[0]
         returns.begin_episode()
         for steps in itertools.count(1):
-            observation, _, terminated, truncated, _ = env.step(player.act(observation))
+            observation, _, terminated, truncated, _ = _step(env, player.act(observation))
             player.observe(observation, 0.0, terminated, truncated, {})
             if terminated or truncated:
                 break
@@ -74,3 +76,15 @@ def sampled_return(env: Env, player: Agent, episodes: int, seed: int, tick: Tick
                 return math.nan
         returns.end_episode()
     return returns.take_mean()
+
+
+def _step(env: Env, action: Action) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
+    try:
+        return env.step(action)
+    except KeyError as error:
+        if not any(key in error.args for key in DELAY_KEYS):
+            raise
+        raise InputError(
+            f"a wrapper reads info[{error}], but a policy is evaluated without the delay that writes it; have the "
+            f"wrapper use info.get({error}, ...)"
+        ) from error

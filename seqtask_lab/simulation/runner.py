@@ -17,6 +17,7 @@ from agents.offline.planning import PlanningLearner
 from agents.offline.tallies import is_only_tallies
 from seqtask_envs.engine.mdp_env import MDPEnv
 from seqtask_envs.model.task import Task
+from seqtask_envs.support.global_generators import keeping_global_generators
 from seqtask_envs.support.spaces import Env
 from seqtask_lab.simulation.compiled_run import CompiledEnv, can_run, compiled_env, is_transparent
 from seqtask_lab.simulation.run import Keeps
@@ -98,12 +99,7 @@ def _can_plan(env: Env, agent: Agent, keeps: Keeps) -> bool:
 @contextlib.contextmanager
 def users_python() -> Iterator[None]:
     """Run users' code in one thread at a time, and put the global random generators back as they were afterwards."""
-    with _USERS_PYTHON, contextlib.ExitStack() as restoring:
-        restoring.callback(random.setstate, random.getstate())
-        restoring.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
-        if torch := sys.modules.get("torch"):
-            gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-            restoring.enter_context(torch.random.fork_rng(gpus))
+    with _USERS_PYTHON, keeping_global_generators():
         yield
 
 

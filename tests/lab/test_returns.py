@@ -289,3 +289,33 @@ def test_a_vector_reward_needs_weights():
 def test_what_cannot_be_measured_is_refused(env, agent, more, message):
     with pytest.raises(InputError, match=message):
         run(env, agent, [10], **more)
+
+
+def test_a_wrapper_that_needs_the_delay_is_named_in_evaluation():
+    class Counting(gym.Wrapper):
+        def step(self, action):
+            *step, info = self.env.step(action)
+            return *step, info | {"count": len(info["arrivals"])}
+
+    late = [{"kind": "delayed_reward", "delay": 2}, {"kind": Counting}]
+    experiment = {"env": {"id": "CartPole-v1"}, "wrappers": late, "agents": [{"kind": "uniform"}]}
+    with pytest.raises(InputError, match=r"reads info\['arrivals'\].*without the delay"):
+        seqtask_lab.run(experiment | {"checkpoints": [20], "replicates": 1, "evaluation_episodes": 1})
+
+
+def test_a_feature_agent_is_evaluated_on_its_last_steps_task_as_the_next_begins():
+    def returns(at):
+        tasks = [{"reward": [1, 0]}, {"reward": [0, 1]}]
+        switch = {"kind": "task_switch", "tasks": tasks, "at": [at], "clock": "total"}
+        outcomes = {"kind": "outcomes", "function": lambda seen, action, following, reward: (reward, action)}
+        experiment = {
+            "env": {"id": "CartPole-v1"},
+            "wrappers": [outcomes, switch],
+            "agents": [{"kind": "lin_ucb"}],
+        }
+        result = seqtask_lab.run(
+            experiment | {"checkpoints": [60], "replicates": 3, "evaluation_episodes": 2}
+        )
+        return result.replicates.query("metric == 'evaluation_return'")["value"].tolist()
+
+    assert returns(at=60) == returns(at=100)
