@@ -1,8 +1,8 @@
 """The 95% interval of a benchmark score, by the stratified bootstrap of Agarwal et al. (2021).
 
 Replicates are resampled within each problem. Two corrections keep the interval honest when there are few of them: a
-resample takes n - 1 of the n replicates, which makes its variance unbiased (McCarthy and Snowden, 1985), and the
-percentiles are widened by Student's t, since that variance is itself an estimate.
+resample takes n - 1 of the n replicates, which makes its variance unbiased, and the percentiles are widened by
+Student's t, since that variance is itself an estimate.
 """
 
 import math

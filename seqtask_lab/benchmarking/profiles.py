@@ -58,6 +58,7 @@ class ProfilePlotter:
         figure, axes = plotting.grid(rows, columns)
         legend_rows = 1 + max(len(self._rivals[track]) for track in tracks) // 2
         figure.set_size_inches(4.6 * columns, (3.3 + 0.2 * legend_rows) * rows)
+        figure.set_layout_engine("constrained", hspace=0.08, wspace=0.05)
         for panel, track in zip(axes.ravel().tolist(), tracks, strict=False):
             self._draw(panel, track)
         for panel in axes.flat[len(tracks) :]:
@@ -76,6 +77,7 @@ class ProfilePlotter:
             panel.plot(thresholds, shares_above(agent, track, thresholds), label=label, **self._styles[name])
         panel.set(xlabel="Score", ylabel="Share of runs above that score", title=track)
         panel.set(xlim=thresholds[[0, -1]], ylim=(-0.02, 1.02))
+        panel.locator_params(axis="x", nbins=7, steps=[1, 2, 5, 10])
         legend = panel.legend(
             loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4, ncols=2, frameon=False, fontsize=9
         )

@@ -1,12 +1,16 @@
 """Tables of benchmark scores, by track or by problem, and their text, Markdown and LaTeX forms."""
 
+import io
 import math
 import textwrap
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
 
 from seqtask_envs.support import checks
 from seqtask_lab.benchmarking.intervals import Estimate, resampled_mean
@@ -16,8 +20,7 @@ from seqtask_lab.support import wording
 Cell = str | Estimate  # an empty string is a blank
 
 _WIDTH = 100
-_WIDEST_CELL = 46
-_SCALE = "Uniform play scores 0, and the optimum 1"
+_NARROWEST_NAME = 14
 
 
 class Table(NamedTuple):
@@ -59,8 +62,8 @@ def in_words(cell: Cell, places: int = 2) -> str:
 def by_track(own: Scores | None, rivals: Sequence[Scores]) -> Table:
     """Return a table with a row for each agent, and a column for each track that `own` played, or that any did.
 
-    Only agents that played the same tracks can be ranked. So those with the most tracks come first, and the best come
-    first among agents with the same ones.
+    Only agents that played the same tracks can be ranked. So those that played all of them come first, and the others
+    follow in groups with the same tracks. Each group has its best agent first.
     """
     names = distinct_names([own, *rivals] if own else rivals)
     first = next(iter(names))
@@ -70,9 +73,9 @@ def by_track(own: Scores | None, rivals: Sequence[Scores]) -> Table:
         else [track for track in first.outline if any(track in each.played for each in names)]
     )
 
-    def rank(agent: Scores) -> tuple[int, list[bool], float]:
+    def rank(agent: Scores) -> tuple[list[bool], float]:
         lacks = [track not in agent.played for track in tracks]
-        return sum(lacks), lacks, -agent.estimate([track for track in tracks if track in agent.played]).value
+        return lacks, -agent.estimate([track for track in tracks if track in agent.played]).value
 
     columns = [(track, [track]) for track in tracks] + [("Mean", tracks)] * (len(tracks) > 1)
     agents = sorted(names, key=rank)
@@ -107,12 +110,12 @@ def by_problem(own: Scores, rivals: Sequence[Scores]) -> Table:
             rows[-1].append("")
     notes = [
         scale_note(own, own.played),
-        f"The scores are those of {own.name}. Each is 1 minus the loss while learning (online) and the loss in "
-        "deployment (later).",
+        f"The scores are those of {own.name}. Each is 1 minus the loss while learning (Online) and the loss in "
+        "deployment (Later).",
         *_left_out_note(own, own.played),
         *replicates_note(shown, own.played),
     ]
-    return Table(["Problem", "Score", "Online loss", "Later loss", "Best rival"][: len(rows[0])], rows, notes)
+    return Table(["Problem", "Score", "Online", "Later", "Best rival"][: len(rows[0])], rows, notes)
 
 
 def best_rival(rivals: Sequence[Scores], track: str, problem: str) -> Scores | None:
@@ -124,7 +127,10 @@ def best_rival(rivals: Sequence[Scores], track: str, problem: str) -> Scores | N
 def scale_note(scores: Scores, tracks: Sequence[str]) -> str:
     """Return sentences that give the version and split of `scores`, and say what a score on these `tracks` means."""
     reference = " (in control, a reference return)" * ("control" in tracks)
-    return f"{heading(scores)}: simulated scores with 95% bootstrap intervals. {_SCALE}{reference}."
+    return (
+        f"{heading(scores)}: simulated scores with 95% bootstrap intervals. Uniform play scores 0, and the optimum "
+        f"1{reference}."
+    )
 
 
 def heading(scores: Scores) -> str:
@@ -149,7 +155,7 @@ def replicates_note(names: dict[Scores, str], tracks: Sequence[str]) -> list[str
         if counts:
             where = "; ".join(f"{count} on {', '.join(some)}" for count, some in counts.items())
             short.setdefault(where, []).append(name)
-    listed = ", ".join(f"{' and '.join(agents)} ({where})" for where, agents in short.items())
+    listed = "; ".join(f"{', '.join(agents)} ({where})" for where, agents in short.items())
     return [f"Fewer replicates than the track's own: {listed}."] if short else []
 
 
@@ -159,32 +165,40 @@ def paragraph(text: str) -> str:
 
 
 def _as_text(table: Table) -> str:
-    """Lay out `table` in 100 columns. A wider one is cut into blocks of columns, each without its blank rows."""
-    rows = [table.header, *([in_words(cell) for cell in row] for row in table.rows)]
-    if table.marked is not None:
-        for place, row in enumerate(rows := [row.copy() for row in rows], -1):
-            row[0] = ("> " if place == table.marked else "  ") + row[0]
-    rows = [[_shortened(wording.printable(cell)) for cell in row] for row in rows]
-    widths = np.array([[cell_len(cell) for cell in row] for row in rows]).max(axis=0)
-    for count in range(1, len(widths)):
-        blocks = np.array_split(np.arange(1, len(widths)), count)
-        if all(widths[0] + (widths[block] + 2).sum() <= _WIDTH for block in blocks):
+    """Lay out `table` in 100 columns. Long names are folded, and many columns are cut into blocks of a few."""
+    columns = np.arange(1, len(table.header))
+    for count in columns:
+        blocks = [_text_block(table, [0, *block]) for block in np.array_split(columns, count)]
+        if all(least <= _WIDTH for _, least in blocks):
             break
-    lines = []
-    for block in blocks:
-        for row in (row for row in rows if any(row[column] for column in block)):
-            cells = (" " * (widths[column] + 2 - cell_len(row[column])) + row[column] for column in block)
-            lines.append((set_cell_size(row[0], widths[0]) + "".join(cells)).rstrip())
-        lines.append("")
+    drawn = io.StringIO()
+    console = Console(file=drawn, width=_WIDTH, color_system=None, force_jupyter=False, legacy_windows=False)
+    for grid, _ in blocks:
+        console.print(grid, "")
+    lines = [line.rstrip() for line in drawn.getvalue().splitlines()]
     return "\n".join([*lines, paragraph(" ".join(table.notes))])
 
 
-def _shortened(text: str) -> str:
-    """Cut the middle out of a long `text`, since names often differ at their ends."""
-    if cell_len(text) <= _WIDEST_CELL:
-        return text
-    half = _WIDEST_CELL // 2 - 2
-    return f"{set_cell_size(text, half)}...{set_cell_size(text[::-1], half)[::-1]}"
+def _text_block(table: Table, columns: Sequence[int]) -> tuple[Grid, int]:
+    """Return these `columns` of `table`, without the rows that are blank in them, and the least width they need."""
+    rows = [[wording.printable(in_words(row[column])) for column in columns] for row in table.rows]
+    grid = Grid(box=None, padding=(0, 1, 0, 0), pad_edge=False)
+    is_marked = table.marked is not None
+    least = 2 * is_marked - 2
+    if is_marked:
+        grid.add_column(width=1)
+    for place, column in enumerate(columns):
+        title = table.header[column]
+        width = max(map(cell_len, [title, *(row[place] for row in rows)]))
+        has_estimates = any(isinstance(row[column], Estimate) for row in table.rows)
+        least += 2 + (width if has_estimates else min(width, _NARROWEST_NAME))
+        label = Text(f" {title}" if place else title)
+        grid.add_column(label, justify="right" if place else "left", overflow="fold", no_wrap=has_estimates)
+    for place, row in enumerate(rows):
+        if any(row[1:]):
+            mark = [">" if place == table.marked else ""] if is_marked else []
+            grid.add_row(*mark, Text(row[0]), *(Text(f" {cell}") for cell in row[1:]))
+    return grid, least
 
 
 def _marked_up(table: Table, write: Callable[[Cell], str], bold: str) -> list[list[str]]:
