@@ -25,7 +25,7 @@ def repaired_sac(env: Env, seed: int) -> None:
     """Train SAC with `SAC_SETTINGS` and seqtask's remedies, as a `train` function for the benchmark.
 
     Where rewards are late, SAC learns behind `InferredReward`, with `RelabelCallback`. Where a later task follows, the
-    last quarter of the episodes explore for it. No policy is returned, so `LATER_LEARNER` learns that task from the log.
+    last quarter of the episodes explore for it. It returns None, so `LATER_LEARNER` learns that task from the log.
 
     Args:
         env: The env that the benchmark hands to `train`.
