@@ -4,18 +4,35 @@ from seqtask_envs.support.plain import Config, plain_dict
 from seqtask_envs.support.spaces import Env
 from wrappers import InferredReward
 
-_SAC_UPDATES: Config = {
+_NETWORKS: Config = {"net_arch": [64, 64], "optimizer_kwargs": {"fused": True}}
+
+SAC_SETTINGS: Config = {
     "learning_rate": 0.003,
     "gamma": 0.95,
     "batch_size": 128,
     "tau": 0.05,
-    "policy_kwargs": {"net_arch": [64, 64], "optimizer_kwargs": {"fused": True}},
+    "learning_starts": 512,
+    "train_freq": 8,
+    "gradient_steps": 3,
+    "policy_kwargs": _NETWORKS,
 }
-SAC_SETTINGS: Config = _SAC_UPDATES | {"learning_starts": 512, "train_freq": 8, "gradient_steps": 3}
 PPO_SETTINGS: Config = {"n_steps": 256, "batch_size": 64, "gamma": 0.9, "learning_rate": 0.001}
 
-# The learner of the later task's policy, for every agent that brings none of its own
-LATER_LEARNER: Config = {"kind": "sb3", "algorithm": "SAC", "steps": 1000, "settings": _SAC_UPDATES}
+# It learns the later task for every agent that brings no learner of its own. With a longer horizon than this `gamma`
+# gives, the values that it overrates outside the log's states spread, and its policy slides past the goal.
+LATER_LEARNER: Config = {
+    "kind": "sb3",
+    "algorithm": "SAC",
+    "steps": 1000,
+    "settings": {
+        "learning_rate": 0.005,
+        "gamma": 0.75,
+        "batch_size": 256,
+        "tau": 0.1,
+        "ent_coef": 0.03,
+        "policy_kwargs": _NETWORKS,
+    },
+}
 
 EXPLORING_SHARE = 0.25  # of the budget, where a later task follows
 HELD_STEPS = 8  # for which each exploring action is repeated

@@ -48,7 +48,7 @@ _SPLITS = {
         goal=_Goal((0.45, 0.3), Returns(-28.85, -4.99)),
         from_centre=Returns(-19.3, -1.73),
         later_goals={
-            "far": _Goal((-0.55, -0.65), Returns(0.38, 26.22)),
+            "far": _Goal((-0.4, -0.55), Returns(1.15, 27.42)),
             "near": _Goal((0.55, -0.1), Returns(2.4, 27.81)),
         },
     ),
@@ -59,7 +59,7 @@ _SPLITS = {
         goal=_Goal((0.5, 0.2), Returns(-28.83, -4.58)),
         from_centre=Returns(-19.37, -1.67),
         later_goals={
-            "far": _Goal((-0.7, -0.5), Returns(0.38, 26.53)),
+            "far": _Goal((-0.6, -0.35), Returns(1.1, 27.57)),
             "near": _Goal((0.5, -0.2), Returns(2.79, 28.71)),
         },
     ),
