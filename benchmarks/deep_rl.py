@@ -11,14 +11,15 @@ from pathlib import Path
 
 import filelock
 import numpy as np
-from deep_rl_runs import CHECKPOINTS, DELAYS, PROBLEMS, run
+from deep_rl_runs import CHECKPOINTS, DELAYS, END, PROBLEMS, run
 from matplotlib.figure import Figure
 from scipy import stats
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGE = DOCS / "how-to" / "late-rewards.md"
 IMAGE = DOCS / "images" / "late-rewards.png"
-SEEDS = range(10, 15)  # 0 to 4 were for tuning
+SEEDS = range(10, 15)  # 0 to 4 and 15 to 19 were for tuning
+OWN_SEEDS = {("Pendulum, SAC", END): range(20, 25)}  # this row's results on SEEDS had a part in the design
 METHODS = ("ignored", "spread", "inferred")
 COLOURS = {"undelayed": "0.35", "ignored": "#d55e00", "spread": "#009e73", "inferred": "#0072b2"}
 
@@ -36,7 +37,7 @@ def train(folder, only):
     for problem, delays in DELAYS.items():
         for delay, wrap in delays.items():
             for method in ("undelayed", *METHODS):
-                for seed in SEEDS:
+                for seed in OWN_SEEDS.get((problem, delay), SEEDS):
                     path = path_of(folder, problem, delay, method, seed)
                     if not re.search(only, path.name):
                         continue
@@ -56,8 +57,9 @@ def finished(folder):
     cells = {}
     for problem, delays in DELAYS.items():
         for delay in delays:
+            seeds = OWN_SEEDS.get((problem, delay), SEEDS)
             paths = {
-                method: [path_of(folder, problem, delay, method, seed) for seed in SEEDS]
+                method: [path_of(folder, problem, delay, method, seed) for seed in seeds]
                 for method in COLOURS
             }
             if all(path.exists() for own in paths.values() for path in own):
@@ -96,7 +98,8 @@ def table(cells):
         returns = {method: curve[:, -1] for method, curve in curves.items()}
         figures = [*map(with_margin, returns.values()), won_back(returns, "inferred")]
         if any(line.startswith(f"| {problem} |") for line in lines):
-            problem = figures[0] = ""
+            figures[0] = figures[0] if (problem, delay) in OWN_SEEDS else ""
+            problem = ""
         lines.append(f"| {' | '.join([problem, delay, *figures])} |")
     return "\n".join(lines)
 

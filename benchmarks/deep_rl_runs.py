@@ -177,12 +177,12 @@ def train_table(problem, env, method, seed, gamma=0.95, rate=0.2, period=20, bat
     states, actions, next_states, stops = np.zeros((4, problem.steps), int)
     rewards = np.zeros(problem.steps)
     spreader = Spreader(env, problem.limit)
-    curve, fits = [], 0
+    curve, records, fits = [], [], 0
     state, _ = env.reset(seed=seed)
     for step in range(problem.steps):
         explores = rng.random() < max(0.1, 1 - 1.8 * step / problem.steps)
         action = int(rng.integers(values.shape[1]) if explores else values[state].argmax())
-        next_state, reward, terminated, truncated, _ = env.step(action)
+        next_state, reward, terminated, truncated, info = env.step(action)
         states[step], actions[step], next_states[step], stops[step] = state, action, next_state, terminated
         if method == "spread":
             spreader.spread(rewards, step, reward, terminated or truncated)
@@ -190,9 +190,11 @@ def train_table(problem, env, method, seed, gamma=0.95, rate=0.2, period=20, bat
             rewards[step] = reward
         state = env.reset()[0] if terminated or truncated else next_state
         now = step + 1
-        if method == "inferred" and env.reward_version != fits:
-            fits = env.reward_version
-            rewards[:now] = env.predict(states[:now], actions[:now], next_states[:now])
+        if method == "inferred":
+            records.append(info["reward_record"])
+            if env.reward_version != fits:
+                fits = env.reward_version
+                rewards[:now] = env.relabel(records)
         if now % period == 0:
             rows = rng.integers(now, size=batch)
             targets = rewards[rows] + gamma * (1 - stops[rows]) * values[next_states[rows]].max(axis=1)

@@ -18,7 +18,8 @@ class InferredReward(Wrapper, InferenceMixin, InfoWriter):
 
     It fits the reward, as a function of the observation, the action and the next observation, to the sums that have
     arrived. It is not told the delay's distribution, and sees no undelayed reward. Each fit is checked on arrivals that
-    it was not fitted to, and while fits fail that check, a step's reward is what arrived.
+    it was not fitted to, and while fits fail that check, a step's reward is what arrived. If a fit misses a
+    part of the reward and the delay is short, that part is paid as it arrives, on top of the estimate.
 
     `info` gains `"arrived_reward"`, `"held_out_score"` (0 before the first check), and, for `relabel`,
     `"paid_reward"`, `"reward_record"` and `"reward_version"`. Under a `TaskSwitch`, each task has a fit of its own.

@@ -169,6 +169,61 @@ def test_a_few_returns_are_cross_validated(predictable):
     assert (env.held_out_score > 0.5) == predictable
 
 
+class HiddenSign(gym.Wrapper):
+    """Pays the action times a sign that is drawn for each episode of `length` steps, and never shown."""
+
+    def __init__(self, length):
+        super().__init__(Drift())
+        self.length = length
+
+    def reset(self, **options):
+        first = self.env.reset(**options)
+        self.unwrapped.left, self.sign = self.length, self.np_random.choice([-1, 1])
+        return first
+
+    def step(self, action):
+        observation, _, *rest = self.env.step(action)
+        return observation, float(self.sign * action[0]), *rest
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("length", "on_end"), [(20, "carry"), (100, "flush")])
+def test_something_hidden_that_lasts_an_episode_seldom_passes_the_check(length, on_end):
+    """If one run in 20 passes, more than 3 of 16 do so with a chance under 1%. Testing by steps lets most pass."""
+    envs = [InferredReward(DelayedReward(HiddenSign(length), 5, on_end)) for _ in range(16)]
+    assert sum(play(env, 1200, seed)[3].any() for seed, env in enumerate(envs)) <= 3
+
+
+def test_an_episode_that_never_ends_can_pass_the_check():
+    assert play(InferredReward(DelayedReward(HiddenSign(10**6), 5)), 1250)[3][-1]
+
+
+@pytest.mark.parametrize(
+    "late", [lambda env: DelayedReward(env, 2), lambda env: BaggedReward(env, 3), LATE["flush"]]
+)
+def test_a_partial_fit_loses_no_reward_of_a_short_delay(late, tmp_path):
+    trained = InferredReward(late(Drift()), lambda observation, *_: observation)
+    play(trained, 1200)
+    trained.save_fit(tmp_path / "fit")
+    env = InferredReward(late(Drift()), lambda observation, *_: observation)
+    env.load_fit(tmp_path / "fit")
+    for seed in range(5):
+        env.reset(seed=seed)
+        steps = [env.step(np.array([0.9])) for _ in range(env.unwrapped.left)]
+        paid, arrived = np.transpose([(step[1], step[4]["arrived_reward"]) for step in steps])
+        assert not np.allclose(paid, arrived)
+        assert paid.sum() == pytest.approx(arrived.sum())
+        assert np.array_equal(env.relabel([step[4]["reward_record"] for step in steps]), paid)
+
+
+def test_what_a_fit_misses_is_paid_when_it_arrives():
+    env = InferredReward(DelayedReward(Drift(), 2, "carry"), lambda observation, *_: observation)
+    play(env, 1200)
+    env.reset(seed=1)
+    paid = [env.step(np.array([float(step == 3)]))[1] - env.unwrapped.earned for step in range(8)]
+    assert np.subtract(paid[2:], paid[2]) == pytest.approx([0, 3, 0, -3, 0, 0], abs=0.7)
+
+
 def test_it_goes_back_to_what_arrives_once_the_fit_stops_predicting(trained):
     env = copy.deepcopy(trained)
     env.unwrapped.noise_only = True
@@ -187,6 +242,12 @@ def test_nothing_is_inferred_from_rewards_that_are_all_zero():
 def test_a_constant_reward_is_found(late):
     rewards = play(InferredReward(late(gym.make("CartPole-v1"))), 1300)[0]
     assert rewards[-100:] == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("mode", ["anonymous", "aggregated"])
+def test_a_constant_reward_is_found_in_late_episodes_of_one_length(mode):
+    env = DelayedReward(gym.make("MountainCar-v0", max_episode_steps=50), 2, mode=mode, unit="episode")
+    assert play(InferredReward(env), 800)[0][-100:] == pytest.approx(-1)
 
 
 def test_a_step_is_not_clipped_to_the_range_of_late_bags():

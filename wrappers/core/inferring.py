@@ -13,6 +13,7 @@ from seqtask_envs.model.relabelling import PAID, RECORD, SCORE, VERSION
 from seqtask_envs.model.stacks import StackInfo
 from seqtask_envs.support import checks
 from seqtask_envs.support.arrays import Floats
+from seqtask_envs.support.atomic_files import PathLike
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import Action, Info, Layer, Observation, Space, layers
 from wrappers.reward_fit.features import NUMBERS
@@ -20,13 +21,16 @@ from wrappers.reward_fit.fit import RewardFit, fit_rewards
 from wrappers.reward_fit.held_out import HeldOutCheck
 from wrappers.reward_fit.history import History, Step
 from wrappers.reward_fit.inputs import FeatureFunction, StepInputs
-from wrappers.reward_fit.storage import PathLike, read_fit, write_fit
+from wrappers.reward_fit.remainder import Advances
+from wrappers.reward_fit.storage import read_fit, write_fit
 
 WINDOW = 50_000
 FIRST_FIT = 600
 _GROWTH = 10**0.1 - 1  # ten fits for each tenfold of steps, until the window is full
+_FEW_ROUNDS = 20  # up to so many bags or episodes, each tells so much that it brings a fit at once
 _MOST_STEPS = 250_000
 _MOST_NUMBERS = 100_000_000  # in the window
+_ARRIVED, _WITH_REMAINDER = -2, -1  # the columns of a step's record that follow its inputs
 
 
 def kind_of_lateness(stack: StackInfo) -> Lateness:
@@ -75,6 +79,11 @@ class _TaskFit:
     checked: int = 0
     due: int = FIRST_FIT
 
+    @property
+    def fit_in_use(self) -> RewardFit | None:
+        """The latest fit, if it has passed its check."""
+        return self.fit if self.check.passed else None
+
 
 @dataclass
 class _Progress:
@@ -83,6 +92,7 @@ class _Progress:
     in_episode: int = 0
     task: int = 0
     continues: bool = False
+    advances: Advances = field(default_factory=Advances)
 
 
 class InferenceMixin:
@@ -122,28 +132,43 @@ class InferenceMixin:
 
         `steps` maps each env's index to the step's inputs, what arrived, whether it ended an episode, and its `info`.
         """
-        records = []
+        taken, endings = [], []
         for env, (inputs, arrived, ended, info) in steps.items():
-            arrived = checks.reward("the env's reward", arrived)
             task = int(info.get("task", 0)) if self._has_tasks else 0
-            self._record(env, task, Step(inputs, arrived, info.get("arrivals", ()), ended))
-            records.append(np.append(inputs, arrived))
-        tasks = [self._progress[env].task for env in steps]
+            taken.append(
+                Step(inputs, checks.reward("the env's reward", arrived), info.get("arrivals", ()), ended)
+            )
+            endings.append(self._record(env, task, taken[-1]))
+        envs = [self._progress[env] for env in steps]
+        tasks = [progress.task for progress in envs]
         if tasks and self._task not in tasks:
             self._task = tasks[0]
             self.reward_version += 1
-        rewards = np.zeros(len(records))
+        records = [np.append(step.inputs, [step.arrived, step.arrived]) for step in taken]
+        rewards = np.array([step.arrived for step in taken])
         for task in set(tasks):
             self._refit_if_due(self._fits[task])
+            fit = self._fits[task].fit_in_use
             chosen = [place for place, own in enumerate(tasks) if own == task]
-            rewards[chosen] = _rewards(self._fits[task], np.array([records[place] for place in chosen]))
+            if fit is None:
+                for place in chosen:
+                    envs[place].advances = Advances()
+                continue
+            predictions = fit.predict(np.array([taken[place].inputs for place in chosen]))
+            # Where each step's reward is counted, the luck in how many arrive is no part of the remainder.
+            worth = fit.mean * (self._kind.unit == "step" and self._kind.mode != "aggregated")
+            for place, predicted in zip(chosen, predictions.tolist(), strict=True):
+                expected = envs[place].advances.settle(predicted - worth, fit.lags, *endings[place])
+                records[place][_WITH_REMAINDER] += predicted - expected - worth * len(taken[place].arrivals)
+                rewards[place] = records[place][_WITH_REMAINDER] if fit.pays_remainder else predicted
         shared = {VERSION: self.reward_version, SCORE: self.held_out_score or 0.0}
         return rewards, [
-            {"arrived_reward": float(record[-1]), PAID: reward, RECORD: record, **shared}
+            {"arrived_reward": float(record[_ARRIVED]), PAID: reward, RECORD: record, **shared}
             for record, reward in zip(records, rewards.tolist(), strict=True)
         ]
 
-    def _record(self, env: int, task: int, step: Step) -> None:
+    def _record(self, env: int, task: int, step: Step) -> tuple[bool, bool]:
+        """Add the `step` of `env` to the history of its `task`, and return what `History.add` does."""
         known = self._fits.get(task) or self._fits.setdefault(task, _TaskFit())
         if known.history is None:
             self._check_size()
@@ -151,10 +176,14 @@ class InferenceMixin:
         progress = self._progress[env]
         if task != progress.task:
             known.history.interrupt(env)
-        known.history.add(env, step, progress.in_episode, progress.continues)
-        self._progress[env] = _Progress(progress.in_episode + 1, task, continues=True)
+        ending = known.history.add(env, step, progress.in_episode, progress.continues)
+        advances = progress.advances if progress.continues and task == progress.task else Advances()
+        self._progress[env] = _Progress(progress.in_episode + 1, task, True, advances)
+        if ending[0] and known.history.closed <= _FEW_ROUNDS:
+            known.due = FIRST_FIT
         if step.ended:
             self._note_reset(env, seeded=False)
+        return ending
 
     def _refit_if_due(self, known: _TaskFit) -> None:
         """Check the last fit on what has arrived since, and then fit again, each time that the steps have grown."""
@@ -228,11 +257,14 @@ class InferenceMixin:
             records: Each step's `info["reward_record"]`, which holds what its reward is inferred from.
         """
         table = np.asarray(records, np.float64)
-        if table.ndim != 2 or table.shape[1] - 1 != self._inputs.width:
+        if table.ndim != 2 or table.shape[1] - 2 != self._inputs.width:
             raise InputError(
                 f'records must be rows of info["{RECORD}"] from this env, not of shape {table.shape}'
             )
-        return _rewards(self._present, table)
+        fit = self._present.fit_in_use
+        if fit is None or fit.pays_remainder:
+            return table[:, _WITH_REMAINDER if fit else _ARRIVED].copy()
+        return fit.predict(table[:, :_ARRIVED])
 
     def save_fit(self, path: PathLike) -> None:
         """Write the latest fit and the result of its check to the file `path`. The window's steps are not saved."""
@@ -259,8 +291,3 @@ class InferenceMixin:
         known.fit, known.check = fit, check
         known.checked = known.history.total if known.history else 0
         self.reward_version += 1
-
-
-def _rewards(known: _TaskFit, records: Floats) -> Floats:
-    """Return the inferred rewards of the steps with these `records`, or what arrived if the fit has not passed."""
-    return known.fit.predict(records[:, :-1]) if known.fit and known.check.passed else records[:, -1].copy()

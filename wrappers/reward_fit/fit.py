@@ -10,7 +10,7 @@ arrives only once: what one block gains, its neighbours lose, so long sums are f
 alternates between θ, by Bayesian regression under that covariance, and the lags, by non-negative least squares.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +20,7 @@ from seqtask_envs.support.arrays import Floats
 from wrappers.reward_fit.features import NEXT_STATE, NUMBERS, STATE, Features, Layout
 from wrappers.reward_fit.lags import estimate_lags, first_lags
 from wrappers.reward_fit.regression import regress
+from wrappers.reward_fit.remainder import is_worth_paying
 from wrappers.reward_fit.rounds import Lags, Rounds, in_blocks
 
 _ALTERNATIONS = 3
@@ -39,6 +40,7 @@ class RewardFit:
         bounds: The range to which rewards are clipped, so that noise cannot make a step look better than any has been.
         mean: The mean reward of the steps that it was made from.
         steps: The number of those steps.
+        pays_remainder: Whether it misses a part of the reward that arrives soon enough to be learnt from.
     """
 
     features: Features
@@ -47,6 +49,7 @@ class RewardFit:
     bounds: tuple[float, float]
     mean: float
     steps: int
+    pays_remainder: bool = False
 
     def predict(self, inputs: Floats) -> Floats:
         """Return the reward of each step with these `inputs[step][column]`."""
@@ -77,7 +80,10 @@ def fit_rewards(inputs: Floats, rounds: Rounds, layout: Layout, earlier: Lags | 
         if rounds.flushes.all():  # each round was paid in full, so there are no lags to learn
             break
         rewards = rounds.steps @ features.times(inputs, coefficients)
-    return RewardFit(features, coefficients, lags, rounds.bounds, mean, len(inputs))
+    fit = RewardFit(features, coefficients, lags, rounds.bounds, mean, len(inputs))
+    if constant:
+        return fit
+    return replace(fit, pays_remainder=is_worth_paying(rounds, lags, rounds.steps @ fit.predict(inputs)))
 
 
 def _signals(inputs: Floats, features: Features) -> Floats:

@@ -19,6 +19,7 @@ _STEP = np.dtype(
         ("bounds", float, 2),  # the least and the greatest of the rewards that arrived
         ("run", int),  # the number of the run's first step
         ("round", int),  # the number of the round's first step
+        ("episode", int),  # the number of the episode's first step
         ("closes", bool),  # its round
         ("flushes", bool),
         ("headless", bool),  # whether its run was under way when it began to be recorded
@@ -50,6 +51,7 @@ class History:
 
     Attributes:
         total: The number of steps that were ever added. Steps are numbered from 0 in that order.
+        closed: The number of rounds that they have completed.
     """
 
     def __init__(self, kind: Lateness, window: int, width: int) -> None:
@@ -57,15 +59,18 @@ class History:
         self._inputs = np.zeros((window, width))
         self._steps = np.zeros(window, _STEP)
         self._places: dict[int, _Place] = {}
+        self._episodes: dict[int, int] = {}
         self.total = 0
+        self.closed = 0
 
     def __len__(self) -> int:
         return min(self.total, len(self._steps))
 
-    def add(self, env: int, step: Step, in_episode: int, continues: bool) -> None:
+    def add(self, env: int, step: Step, in_episode: int, continues: bool) -> tuple[bool, bool]:
         """Add a `step` of the env with the index `env`, which has taken `in_episode` steps before it in its episode.
 
-        `continues` says whether rewards of earlier steps may be in flight.
+        `continues` says whether rewards of earlier steps may be in flight. Return whether the step closes its round,
+        and whether it delivers all that was in flight.
         """
         kind = self._kind
         place = self._places.get(env)
@@ -73,6 +78,8 @@ class History:
             place = self._places[env] = _Place(headless=continues)
         if place.run == _NONE:
             place.run = self.total
+        if in_episode == 0 or env not in self._episodes:
+            self._episodes[env] = self.total
         position = in_episode % kind.every if kind.every else in_episode
         if kind.unit == "step" or position == 0:
             place.round = self.total
@@ -87,10 +94,12 @@ class History:
         row = self.total % len(self._steps)
         self._inputs[row] = step.inputs
         seen = step.arrived, len(step.arrivals), _bounds(step)
-        self._steps[row] = *seen, place.run, place.round, closes, flushes, place.headless
+        self._steps[row] = *seen, place.run, place.round, self._episodes[env], closes, flushes, place.headless
         self.total += 1
+        self.closed += closes
         if flushes:
             self._places[env] = _Place()
+        return closes, flushes
 
     def interrupt(self, env: int) -> None:
         """Note that the env with the index `env` has taken a step that was not added."""
@@ -119,6 +128,7 @@ class History:
             arrived=last["arrived"].copy(),
             counts=None if self._kind.mode == "aggregated" else last["count"].copy(),
             run=run,
+            episode=last["episode"].copy(),
             flushed=np.bincount(run, last["flushes"]) > 0,
             headless=(starts < oldest) | (np.bincount(run, last["headless"]) > 0),
             bounds=(float(low), float(high)) if singly and low <= high else UNBOUNDED,

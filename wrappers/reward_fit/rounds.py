@@ -51,6 +51,7 @@ class Rounds:
         arrived: The sum that arrived in each round.
         counts: The number of rewards in that sum, or None if it was not shown.
         run: The index of each round's run, from 0.
+        episode: A number that each round shares with the other rounds of its episode.
         flushed: For each run, whether its last round delivered all that was in flight.
         headless: For each run, whether its first rounds are missing, so that rewards of unknown steps arrive in it.
         bounds: The least and the greatest reward of one step that has been seen to arrive.
@@ -60,6 +61,7 @@ class Rounds:
     arrived: Floats
     counts: Floats | None
     run: Ints
+    episode: Ints
     flushed: Bools
     headless: Bools
     bounds: tuple[float, float] = UNBOUNDED
@@ -100,22 +102,23 @@ class Rounds:
             return 0.0
         return float(np.median(self.arrived[self.counts > 0] / self.counts[self.counts > 0]))
 
-    def of_bags(self, kept: Bools) -> "Rounds":
-        """Return the `kept` ones of these rounds, each of which must be a whole run, as a bag is."""
+    def of_runs(self, kept: Bools) -> "Rounds":
+        """Return the `kept` ones of these rounds, which must make up whole runs."""
         counts = None if self.counts is None else self.counts[kept]
-        return Rounds(
-            self.sizes[kept],
-            self.arrived[kept],
-            counts,
-            np.arange(kept.sum()),
-            self.flushed[kept],
-            self.headless[kept],
-        )
+        runs, run = np.unique(self.run[kept], return_inverse=True)
+        own = self.sizes[kept], self.arrived[kept], counts, run, self.episode[kept]
+        return Rounds(*own, self.flushed[runs], self.headless[runs], self.bounds)
 
     def constant_reward(self) -> float:
         """Return the reward that every step has evidently earned, as on CartPole, or 0 if there is no such number."""
-        if self.counts is not None and self.sizes.max() == 1:
-            totals, steps = self.arrived[self.counts > 0], self.counts[self.counts > 0]
+        size, alike = self.sizes[0], not np.ptp(self.sizes)
+        if alike and self.counts is not None:
+            totals, steps = self.arrived[self.counts > 0], size * self.counts[self.counts > 0]
+        elif (
+            alike and size > 1 and not self.flushed.any()
+        ):  # sums of late episodes, from the first to arrive on
+            totals = self.arrived[self.age >= self.age[self.arrived != 0].min(initial=self.age.size)]
+            steps = np.full(totals.size, size, np.float64)
         else:
             whole = self.flushed & ~self.headless
             totals = np.bincount(self.run, self.arrived)[whole].astype(np.float64)

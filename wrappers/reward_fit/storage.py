@@ -1,12 +1,11 @@
 """The file that holds a fit: a NumPy `.npz` archive of plain arrays, with a format version."""
 
-import os
-import shutil
 import zipfile
 from pathlib import Path
 
 import numpy as np
 
+from seqtask_envs.support.atomic_files import PathLike, atomically
 from seqtask_envs.support.checks import MAX_CELLS, InputError
 from seqtask_envs.support.plain import Config
 from wrappers.reward_fit.features import Features, Layout
@@ -18,26 +17,16 @@ FORMAT_VERSION = (
     1  # the coefficients belong to the features of `features.py`, so changing those needs a new version
 )
 
-PathLike = str | os.PathLike[str]
-
 
 def write_fit(path: PathLike, fit: RewardFit, check: HeldOutCheck, task: int) -> None:
     """Write `fit`, its `check` and the index of its `task` to `path`, which is replaced only once all is written."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir() or target.is_dir():
-        raise InputError(f"{path} must name a file in a folder that exists")
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
     scores = [] if check.score is None else [check.score]
     arrays: Config = {**vars(fit.features), **fit.lags._asdict(), "score": scores, "passed": check.passed}
-    arrays |= {name: getattr(fit, name) for name in ("coefficients", "bounds", "mean", "steps")}
-    try:
-        with draft.open("wb") as file:
-            np.savez(file, format_version=FORMAT_VERSION, task=task, **arrays)
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    arrays |= {
+        name: getattr(fit, name) for name in ("coefficients", "bounds", "mean", "steps", "pays_remainder")
+    }
+    with atomically(path) as partial, partial.open("wb") as file:
+        np.savez(file, format_version=FORMAT_VERSION, task=task, **arrays)
 
 
 def read_fit(path: PathLike) -> tuple[RewardFit, HeldOutCheck, int]:
@@ -72,7 +61,6 @@ def _from_arrays(arrays: dict[str, np.ndarray]) -> tuple[RewardFit, HeldOutCheck
     low, high = arrays["bounds"].tolist()
     if not low <= high:
         raise ValueError("its bounds are not in order")
-    fit = RewardFit(
-        features, arrays["coefficients"], lags, (low, high), float(arrays["mean"]), int(arrays["steps"])
-    )
+    figures = float(arrays["mean"]), int(arrays["steps"]), bool(arrays.get("pays_remainder", False))
+    fit = RewardFit(features, arrays["coefficients"], lags, (low, high), *figures)
     return fit, HeldOutCheck(next(iter(arrays["score"].tolist()), None), bool(arrays["passed"]))
