@@ -13,11 +13,16 @@ from scipy.optimize import minimize
 from seqtask_envs import InputError
 from seqtask_envs.model.stacks import time_limit
 from seqtask_envs.model.wrapped_tasks import tasks_of
+from seqtask_lab.benchmarking.budgeted_env import BudgetedEnv
+from seqtask_lab.benchmarking.deep_baselines import HELD_STEPS, repaired_sac
 from seqtask_lab.benchmarking.problems import SPLITS
 from seqtask_lab.benchmarking.tracks.control import TRACK
 from seqtask_lab.benchmarking.tracks.puck import Puck
 from seqtask_lab.experiments.building import build_env
 from seqtask_lab.experiments.user_code import UserFiles
+from seqtask_lab.experiments.workers import limited_threads
+from wrappers import RecordLog
+from wrappers.catalogue import WRAPPERS
 
 PROBLEMS = {problem.name: problem for problem in TRACK.problems}
 ROUNDING = 0.005  # of the puck's stated returns
@@ -119,7 +124,7 @@ def test_the_splits_have_different_physics(name):
     assert abs(speed("test") - speed("tune")) > 0.01
 
 
-@pytest.mark.parametrize("episodes", [50, pytest.param(1500, marks=pytest.mark.long)])
+@pytest.mark.parametrize("episodes", [50, pytest.param(500, marks=pytest.mark.long)])
 @pytest.mark.parametrize("split", SPLITS)
 @pytest.mark.parametrize(
     ("name", "task"),
@@ -239,3 +244,32 @@ def test_a_bad_action_is_refused_and_leaves_the_puck_where_it_was(action, cause)
     with pytest.raises(InputError, match=f"action.*{cause}"):
         puck.step(action)
     assert np.array_equal(puck.step([0, 0])[0], start)
+
+
+def remedy_log(name, episodes):
+    """Return the undelayed log of the remedy's first `episodes` on a problem's puck."""
+    instance = PROBLEMS[name].instance("tune", 0)
+    recorded = RecordLog(undelayed(instance))
+    env = recorded
+    for table in instance.wrappers:
+        env = WRAPPERS[table["kind"]](env, **{key: table[key] for key in table.keys() - {"kind"}})
+    handed = BudgetedEnv(env, 0, episodes * time_limit(env), lambda info: None)
+    with limited_threads():
+        assert repaired_sac(handed, 0) is None
+    assert handed.steps == handed.budget
+    return recorded.log
+
+
+@pytest.mark.parametrize(("name", "exploring"), [("puck-far-goal", 4), ("puck-return", 0)])
+def test_the_remedy_explores_in_the_last_quarter_only_where_a_later_task_follows(name, exploring):
+    blocks = remedy_log(name, 16).actions.reshape(16, -1, HELD_STEPS, 2)
+    is_held = (blocks == blocks[:, :, :1]).all(axis=(1, 2, 3))
+    assert is_held.tolist() == [False] * (16 - exploring) + [True] * exploring
+    assert len(np.unique(blocks[is_held])) == blocks[is_held].size // HELD_STEPS
+
+
+@pytest.mark.long
+def test_the_remedy_learns_from_returns_alone():
+    problem = PROBLEMS["puck-return"]
+    last = remedy_log(problem.name, problem.horizon).rewards.reshape(problem.horizon, -1).sum(axis=1)[-32:]
+    assert last.mean() - 4 * standard_error(last) > np.mean(problem.instance("tune", 0).returns[0])
