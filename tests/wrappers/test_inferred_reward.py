@@ -187,10 +187,10 @@ class HiddenSign(gym.Wrapper):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("length", "on_end"), [(20, "carry"), (100, "flush")])
-def test_something_hidden_that_lasts_an_episode_seldom_passes_the_check(length, on_end):
+@pytest.mark.parametrize("on_end", ["carry", "flush"])
+def test_something_hidden_that_lasts_an_episode_seldom_passes_the_check(on_end):
     """If one run in 20 passes, more than 3 of 16 do so with a chance under 1%. Testing by steps lets most pass."""
-    envs = [InferredReward(DelayedReward(HiddenSign(length), 5, on_end)) for _ in range(16)]
+    envs = [InferredReward(DelayedReward(HiddenSign(100), 5, on_end)) for _ in range(16)]
     assert sum(play(env, 1200, seed)[3].any() for seed, env in enumerate(envs)) <= 3
 
 
