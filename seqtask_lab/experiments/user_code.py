@@ -195,7 +195,7 @@ class UserFiles:
         module = sys.modules.get(getattr(value, "__module__", None) or "")
         name = getattr(value, "__qualname__", type(value).__name__)
         source = getattr(module, "__file__", None)
-        if module is None or source is None or getattr(module, name, None) is not value:
+        if module is None or not os.path.isfile(source or "") or getattr(module, name, None) is not value:
             self.digests.setdefault(f"the Python object {name}", uuid.uuid4().hex)
             return name
         if not is_ours(module.__name__):
@@ -204,7 +204,7 @@ class UserFiles:
         return f"{module.__name__}:{name}"
 
     def _note_module(self, module: ModuleType) -> None:
-        if file := getattr(module, "__file__", None):
+        if os.path.isfile(file := getattr(module, "__file__", None) or ""):  # a piped script's is "<stdin>"
             self._note_source(module.__name__, Path(file))
 
     def _note_source(self, name: str, path: Path) -> None:

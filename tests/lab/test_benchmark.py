@@ -4,6 +4,8 @@ import copy
 import json
 import re
 import shutil
+import sys
+import types
 
 import gymnasium as gym
 import numpy as np
@@ -408,3 +410,9 @@ def test_a_model_is_scored_through_the_wrappers_that_it_was_trained_under():
     problems = score(train=train, tracks="control", replicates=1).problems.set_index("problem")
     assert scores == [128, 128]
     assert problems.loc["lever-swap", "later_loss"] == 0
+
+
+def test_a_class_from_a_piped_script_can_enter(monkeypatch):
+    monkeypatch.setitem(sys.modules, "piped", module := types.ModuleType("piped"))
+    module.__file__, module.Cycle = "<stdin>", type("Cycle", (Cycle,), {"__module__": "piped"})
+    assert score(module.Cycle, tracks="delay").score == score(Cycle, tracks="delay").score

@@ -6,6 +6,7 @@ In a page, a block runs from a comment that names its source to `<!-- end -->`:
     <!-- rows STUDY METRIC... -->     the same, with a row for each
     <!-- coverage NAME -->            a table of tests/lab/coverage_tables.py
     <!-- env ID -->                   the env's entry in the gallery
+    <!-- benchmark NAME -->           a table of tests/manual/benchmark_tables.py
 
 With arguments, only the blocks whose comments have one of those words are written. The word `figures` draws the
 figures, and `pictures` the gallery's.
@@ -20,10 +21,11 @@ from seqtask_lab import studies
 from seqtask_lab.support.plotting import finish, grid, save_figure
 from tests.helpers import ROOT
 from tests.lab import coverage_tables
-from tests.manual import gallery, gallery_pictures
+from tests.manual import benchmark_tables, gallery, gallery_pictures
 
 PAGE = ROOT / "docs" / "background" / "results.md"
 GALLERY = ROOT / "docs" / "gallery.md"
+WITH_SCORES = (ROOT / "README.md", ROOT / "docs" / "index.md", ROOT / "docs" / "reference" / "benchmark.md")
 IMAGES = ROOT / "docs" / "images"
 BLOCK = re.compile(r"^<!-- (.+) -->\n((?:.*\n)*?)<!-- end -->$", re.MULTILINE)
 
@@ -34,6 +36,8 @@ def block(source):
     kind, name, *rest = source.split()
     if kind == "coverage":
         text = coverage_tables.TABLES[name]()
+    elif kind == "benchmark":
+        text = benchmark_tables.TABLES[name]()
     elif kind == "env":
         text = gallery.entry(name)
     else:
@@ -85,7 +89,7 @@ def main(words):
             return match[0]
         return f"<!-- {match[1]} -->\n{block(match[1])}<!-- end -->"
 
-    for page in (PAGE, GALLERY):
+    for page in (PAGE, GALLERY, *WITH_SCORES):
         page.write_text(BLOCK.sub(rewritten, page.read_text("utf-8")), "utf-8")
     if not words or "pictures" in words:
         gallery_pictures.draw(IMAGES / "gallery")
