@@ -82,5 +82,5 @@ TRACK = Track(
             deployment=ROUNDS,
         ),
     ),
-    replicates=64,
+    replicates=96,
 )
