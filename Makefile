@@ -43,6 +43,7 @@ deep-results: .venv/.dev
 
 baselines: .venv/.dev
 	$(BIN)/python benchmarks/baselines.py --workers $$(getconf _NPROCESSORS_ONLN)
+	$(BIN)/python -m tests.manual.generated benchmark
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/run.py

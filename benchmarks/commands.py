@@ -20,7 +20,7 @@ COLUMNS = {"context": "site", "action": "arm", "reward": "y", "reward_range": (0
 SMALL = 'replicates = 100\nenv = {id = "TwoTaskBandit-v0", horizon = 1000}\nagents = [{kind = "ucb"}]\n'
 
 
-def _seqtask(*arguments, **environment):
+def seqtask(*arguments, **environment):
     start = time.perf_counter()
     command = [sys.executable, "-m", "seqtask_lab", *map(str, arguments)]
     subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
@@ -31,8 +31,8 @@ def start_up():
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder) / "small.toml").write_text(SMALL)
         times, _ = race(
-            help=lambda: _seqtask("--help"),
-            run=lambda: _seqtask("run", file, "--out", Path(folder) / uuid.uuid4().hex),
+            help=lambda: seqtask("--help"),
+            run=lambda: seqtask("run", file, "--out", Path(folder) / uuid.uuid4().hex),
         )
     yield at_most("seconds for seqtask --help", times["help"], 0.15)
     yield at_most("seconds for a second small run, figures included", times["run"], 3.9)
@@ -48,7 +48,7 @@ def cold():
     }
     for command, limit in commands.items():
         with tempfile.TemporaryDirectory() as folder:
-            seconds = _seqtask(
+            seconds = seqtask(
                 *(word.format(f"{folder}/out") for word in command.split()), NUMBA_CACHE_DIR=folder
             )
         yield at_most(

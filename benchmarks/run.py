@@ -13,6 +13,7 @@ import inferring
 import learners
 import live
 import python_agents
+import scoring
 import simulator
 import sizes
 import stepping
@@ -46,6 +47,8 @@ PARTS = [
     commands.csv_files,
     commands.large_logs,
     commands.cold,
+    scoring.finite_tracks,
+    scoring.control_track,
 ]
 
 if __name__ == "__main__":

@@ -63,6 +63,7 @@ FINITE = list(SMALL)[:5]
 @pytest.fixture(autouse=True)
 def small_tracks(monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("seqtask_lab.benchmarking.result.BASELINE_RESULTS", tmp_path / "no-baselines")
     for name, rows in SMALL.items():
         problems = [
             BenchmarkProblem(title, "It is small.", lambda random, split, drawn=drawn: drawn, *lengths)

@@ -18,7 +18,7 @@ import sys
 
 import seqtask_lab
 from seqtask_lab import studies
-from seqtask_lab.support.plotting import finish, grid, save_figure
+from seqtask_lab.support.plotting import save_figure
 from tests.helpers import ROOT
 from tests.lab import coverage_tables
 from tests.manual import benchmark_tables, gallery, gallery_pictures
@@ -46,19 +46,6 @@ def block(source):
 
 
 def draw():
-    figure, axes = grid(1, 2)
-    titles = {
-        "cumulative_regret": "Reward lost in the first task",
-        "simple_regret": "Loss per round in the next task",
-    }
-    for ax, (metric, title) in zip(axes[0], titles.items(), strict=True):
-        options = {"title": title, "xlabel": "Rounds of the first task", "bound": False, "legend": False}
-        result_of("two-task").plot(metric, ax=ax, where={"case": "the reward changes"}, **options)
-    figure.set_size_inches(8, 3.4)
-    save_figure(
-        finish(figure, note="Simulated. Means of 1,000 replicates, ± 2 standard errors."),
-        IMAGES / "two-task.png",
-    )
     delays = result_of("misspecified").figures("regret", figsize=(8, 3.8))
     save_figure(delays["regret"], IMAGES / "misspecified.png")
     columns = {
@@ -91,6 +78,8 @@ def main(words):
 
     for page in (PAGE, GALLERY, *WITH_SCORES):
         page.write_text(BLOCK.sub(rewritten, page.read_text("utf-8")), "utf-8")
+    if not words or "benchmark" in words:
+        benchmark_tables.draw(IMAGES / "baselines.png")
     if not words or "pictures" in words:
         gallery_pictures.draw(IMAGES / "gallery")
     if not words or "figures" in words:

@@ -27,7 +27,7 @@ def shipped(folder):
 
 
 @pytest.mark.parametrize("form", ["wheel", pytest.param("git", marks=pytest.mark.long)])
-def test_an_install_runs_the_central_study(form, tmp_path):
+def test_an_install_runs_the_central_study_and_a_track(form, tmp_path):
     source, home = tmp_path / "source", tmp_path / "venv"
     for package in PACKAGES:
         shutil.copytree(ROOT / package, source / package, ignore=shutil.ignore_patterns("__pycache__"))
@@ -50,3 +50,7 @@ def test_an_install_runs_the_central_study(form, tmp_path):
     assert shipped(site) == shipped(ROOT)
     assert "UCB + 10% uniform" in call(home / "bin" / "seqtask", "run", "two-task", cwd=tmp_path)
     assert (tmp_path / "results" / "two-task" / "regret.png").exists()
+    table = call(
+        home / "bin" / "seqtask", "benchmark", "ucb", "--track=delay", "--replicates=2", cwd=tmp_path
+    )
+    assert "LagThompson" in table
