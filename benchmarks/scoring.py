@@ -27,7 +27,7 @@ def plain_loop(env, seed):
 def _seconds(*entry, tracks):
     with tempfile.TemporaryDirectory() as cache:
         flags = [f"--track={track}" for track in tracks]
-        return seqtask("benchmark", *entry, *flags, "--workers=2", SEQTASK_CACHE=cache, PYTHONPATH=_PATH)
+        return seqtask("benchmark", *entry, *flags, "--workers=2", NUMBA_CACHE_DIR=cache, PYTHONPATH=_PATH)
 
 
 def finite_tracks():
