@@ -33,6 +33,7 @@ class BudgetedEnv(gym.Env[Observation, Action], InfoWriter):
     Attributes:
         budget: The number of steps to take.
         tasks: The first task, and the later one if there is one. Each holds only what an agent may know.
+        is_late: Whether rewards come late here, so that `InferredReward` has something to repair.
         task_index: Always 0, since the later task is never played here.
     """
 
@@ -46,12 +47,14 @@ class BudgetedEnv(gym.Env[Observation, Action], InfoWriter):
         self._env = env
         self._on_step = on_step
         self._stack = describe_stack(env)
+        self.is_late = not all(kind.instant for kind in self._stack.lateness or ())
         self._n_actions = index_count(env.action_space)
         self._overrun = max(_LEAST_OVERRUN, budget // 4)
         self._has_overrun = False
         self._observation, self._first_info = env.reset(seed=seed)
         self._has_ended = False
         self._needs_reset = True
+        self._last_seeding: tuple[int, int] | None = None  # the seed, and the steps taken by then
 
     @property
     def task(self) -> Task:
@@ -83,6 +86,10 @@ class BudgetedEnv(gym.Env[Observation, Action], InfoWriter):
             options: Accepted as Gymnasium requires, and not used.
         """
         super().reset(seed=seed)
+        if seed is not None:
+            if self._last_seeding == (seed - 1, self.steps):  # as a vector env seeds its envs
+                raise InputError("the benchmark's env stands in a vector env more than once; use num_envs=1")
+            self._last_seeding = seed, self.steps
         if self._has_ended:
             self._observation = self._env.reset()[0]
         self._has_ended = self._needs_reset = False
@@ -122,12 +129,13 @@ class BudgetedEnv(gym.Env[Observation, Action], InfoWriter):
         if self._has_overrun:
             raise InputError(
                 f"train went more than {self._overrun:,} steps past its budget of {self._budget:,}. {advice}; "
-                "if it trains in rollouts, make them shorter"
+                "if it trains in rollouts, make them shorter. Every step counts, so do not evaluate on this env"
             )
         if not self.finished:
             raise InputError(
                 f"train returned after {self.steps:,} of its budget of {self._budget:,} steps. {advice}. Steps of "
-                "another env or in another process do not count, nor does a vector env's step that only resets"
+                "another env or in another process do not count. A Gymnasium vector env spends steps on resets, unless "
+                "it has autoreset_mode=gym.vector.AutoresetMode.SAME_STEP"
             )
 
     def __reduce__(self) -> NoReturn:

@@ -52,7 +52,7 @@ def repaired_sac(env: Env, seed: int) -> None:
     from agents.sb3.configuration import algorithm_class, new_model
 
     budget = env.get_wrapper_attr("budget")
-    is_late = env.get_wrapper_attr("task").feedback != "immediate"
+    is_late = env.get_wrapper_attr("is_late")
     exploring = int(EXPLORING_SHARE * budget) if len(env.get_wrapper_attr("tasks")) > 1 else 0
     model = new_model(
         algorithm_class("SAC"), InferredReward(env) if is_late else env, plain_dict(SAC_SETTINGS), seed

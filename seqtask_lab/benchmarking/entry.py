@@ -1,10 +1,10 @@
 """Checking what a user enters in the benchmark, and finding the tracks that it can play."""
 
+import functools
 import hashlib
 import inspect
 import json
 from collections.abc import Callable, Mapping
-from functools import partial
 
 from agents.catalogue import ONLINE
 from seqtask_envs.support import checks
@@ -12,16 +12,18 @@ from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.plain import Config, plain_dict
 from seqtask_envs.support.warnings import collect_warnings
 from seqtask_lab.benchmarking.baselines import BASELINES
-from seqtask_lab.benchmarking.entrants import AgentEntrant, Entrant
 from seqtask_lab.benchmarking.job import ProblemJob, described
+from seqtask_lab.benchmarking.players import AgentPlayer, Player
 from seqtask_lab.benchmarking.problems import BenchmarkProblem, Track
 from seqtask_lab.benchmarking.scoring import Trial
 from seqtask_lab.benchmarking.tracks import TRACKS, VERSION
-from seqtask_lab.benchmarking.training import TrainEntrant
+from seqtask_lab.benchmarking.training import TrainPlayer
 from seqtask_lab.experiments.user_code import UserFiles
 from seqtask_lab.experiments.workers import limited_threads
 
 Place = tuple[str, str]  # the names of a track and of one of its problems
+
+_CONTINUOUS = "control"  # the one track whose observations and actions are not Discrete
 
 
 class _CannotPlay(Exception):
@@ -47,16 +49,16 @@ class Entry:
             own_name, baseline = agent, BASELINES[agent]
             agent, train = baseline.agent, baseline.train
         self.user_files = UserFiles(None)
-        self._new_entrant: Callable[[Trial, UserFiles], Entrant]
+        self._new_player: Callable[[Trial, UserFiles], Player]
         if train is None:
             table = _table_of(agent)
             own_name = table.pop("name", own_name)
             code = self.user_files.maker("agent", table["kind"], ONLINE)
-            self._new_entrant = partial(AgentEntrant, table)
+            self._new_player = functools.partial(AgentPlayer, table)
             entered: Config = {"agent": table}
         else:
             code = _checked_train(self.user_files.function("train", train))
-            self._new_entrant = partial(TrainEntrant, code)
+            self._new_player = functools.partial(TrainPlayer, code)
             entered = {"train": code}
         self._is_train = train is not None
         self._code = code
@@ -71,34 +73,39 @@ class Entry:
         parts = json.dumps([self.described, VERSION, problem.name, split], sort_keys=True)
         return hashlib.sha256(parts.encode()).hexdigest()[:16]
 
-    def jobs(self, chosen: list[Track] | None, split: str) -> tuple[dict[Place, ProblemJob], dict[str, str]]:
+    def jobs(self, chosen: list[str] | None, split: str) -> tuple[dict[Place, ProblemJob], dict[str, str]]:
         """Return a job for each problem of the `chosen` tracks, and the reason for each track that is left out.
 
-        With None, every track is chosen that the entry can play. Otherwise none is left out: it raises `InputError`.
+        With None, the tracks that the entry cannot play are left out, unless a fault in its code may be the cause.
+        Otherwise none is left out. A track that can neither be played nor left out raises `InputError`.
         """
         jobs: dict[Place, ProblemJob] = {}
         refusals: dict[str, _CannotPlay] = {}
 
-        def try_out(track: Track) -> bool:
+        @functools.cache
+        def can_play(name: str) -> bool:
             try:
-                jobs.update(self._jobs_of(track, split))
+                jobs.update(self._jobs_of(TRACKS[name], split))
             except _CannotPlay as refusal:
-                refusals[track.name] = refusal
-            return track.name not in refusals
+                refusals[name] = refusal
+            return name not in refusals
 
-        playable = [track for track in chosen or TRACKS.values() if try_out(track)]
-        if not refusals or (playable and chosen is None):
-            return jobs, {track: str(refusal) for track, refusal in refusals.items()}
-        track, refusal = next(iter(refusals.items()))
-        names = [
-            each.name
-            for each in TRACKS.values()
-            if each in playable or (each.name not in refusals and try_out(each))
-        ]
-        others = f"It can play {', '.join(names)}" if names else f"It can play no other track{self._hint()}"
-        raise InputError(
-            f"{self.name} cannot play the track {track}: {refusal}. {others}"
-        ) from refusal.__cause__
+        def may_be_left_out(name: str) -> bool:
+            """Code that raises on one track, and plays another with the same kinds of spaces, probably has a fault."""
+            alike = [other for other in TRACKS if (other == _CONTINUOUS) == (name == _CONTINUOUS)]
+            is_refused = isinstance(refusals[name].__cause__, InputError)
+            return chosen is None and bool(jobs) and (is_refused or not any(map(can_play, alike)))
+
+        for name in [name for name in chosen or TRACKS if not can_play(name)]:
+            if not may_be_left_out(name):
+                playable = ", ".join(filter(can_play, TRACKS))
+                others = (
+                    f"It can play {playable}" if playable else f"It can play no other track{self._hint()}"
+                )
+                raise InputError(
+                    f"{self.name} cannot play the track {name}: {refusals[name]}. {others}"
+                ) from refusals[name].__cause__
+        return jobs, {name: str(refusal) for name, refusal in refusals.items()}
 
     def _jobs_of(self, track: Track, split: str) -> dict[Place, ProblemJob]:
         """Try the entry out on a `track`, and return its jobs, or raise `_CannotPlay`.
@@ -110,18 +117,21 @@ class Entry:
             trial = Trial(problem, split, 0)
             try:
                 with collect_warnings(), limited_threads():  # the run itself gives the same warnings again
-                    entrant = self._new_entrant(trial, self.user_files)
-                    is_slow = bool(self._is_train and jobs) or entrant.try_out(trial)
+                    player = self._new_player(trial, self.user_files)
+                    if not (self._is_train and jobs):
+                        player.try_out(trial)
             except Exception as error:
                 raise _CannotPlay(f"on the problem {problem.name}, {described(error).rstrip('.')}") from error
-            jobs[track.name, problem.name] = ProblemJob(entrant, trial, split, is_slow)
+            jobs[track.name, problem.name] = ProblemJob(player, trial, split)
         return jobs
 
     def _hint(self) -> str:
-        may_train = (
-            not self._is_train and inspect.isfunction(self._code) and self._code not in ONLINE.values()
+        if self._is_train or self._code in ONLINE.values():
+            return ""
+        return (
+            ". An agent is built from a task, and has act(observation) and observe(observation, reward, terminated, "
+            "truncated, info). If it is a function that steps an env itself, give it as train"
         )
-        return ". If it is a function that steps an env itself, give it as train" if may_train else ""
 
 
 def _table_of(agent: object) -> Config:
@@ -142,6 +152,7 @@ def _default_name(entered: Config, code: Callable[..., object]) -> str:
     kind = table.get("algorithm", "PPO") if table.get("kind") == "sb3" else table.get("kind")
     if isinstance(kind, str) and ":" not in kind:
         return kind
+    code = code.func if isinstance(code, functools.partial) else code
     name = getattr(code, "__name__", "agent")
     return code.__module__ if name == "train" and code.__module__ != "__main__" else name
 

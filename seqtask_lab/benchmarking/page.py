@@ -15,7 +15,7 @@ _WEAKEST = 3
 _NEGLIGIBLE = 0.02  # a total loss below this is not attributed to a phase
 
 
-class _Showing(NamedTuple):
+class _ProblemScore(NamedTuple):
     """How one agent did on one problem."""
 
     name: str
@@ -28,8 +28,8 @@ class _Problem(NamedTuple):
     track: str
     name: str
     outline: ProblemOutline
-    own: _Showing
-    rival: _Showing | None
+    own: _ProblemScore
+    rival: _ProblemScore | None
 
     @property
     def where(self) -> str:
@@ -48,10 +48,10 @@ class _Problem(NamedTuple):
         )
 
 
-def _showing(agent: Scores, name: str, track: str, problem: str) -> _Showing:
+def _problem_score(agent: Scores, name: str, track: str, problem: str) -> _ProblemScore:
     means = agent.problems.set_index(["track", "problem"]).loc[track, problem]
     score = resampled_mean(agent.runs(track)[problem], problem).estimate()
-    return _Showing(name, score, means["online_loss"], means["later_loss"])
+    return _ProblemScore(name, score, means["online_loss"], means["later_loss"])
 
 
 def as_html(own: Scores, baselines: Sequence[Scores]) -> str:
@@ -61,8 +61,8 @@ def as_html(own: Scores, baselines: Sequence[Scores]) -> str:
     for track in own.played:
         for name, outline in own.outline[track].problems.items():
             best = tables.best_rival(baselines, track, name)
-            rival = _showing(best, names[best], track, name) if best else None
-            problems.append(_Problem(track, name, outline, _showing(own, own.name, track, name), rival))
+            rival = _problem_score(best, names[best], track, name) if best else None
+            problems.append(_Problem(track, name, outline, _problem_score(own, own.name, track, name), rival))
     problems.sort(key=lambda problem: problem.own.score.value)
     plotter = ProfilePlotter(own, baselines, few=True)
     return pages.fill(

@@ -15,8 +15,10 @@ from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.plain import Config
 from seqtask_envs.support.warnings import warn
 from seqtask_lab.benchmarking.entry import Entry
-from seqtask_lab.benchmarking.problems import SPLITS, Track
+from seqtask_lab.benchmarking.problems import SPLITS
 from seqtask_lab.benchmarking.result import BenchmarkResult
+from seqtask_lab.benchmarking.result_file import FILE_NAME
+from seqtask_lab.benchmarking.scores import COLUMNS, LOSSES
 from seqtask_lab.benchmarking.tracks import TRACKS, VERSION
 from seqtask_lab.benchmarking.training import Train
 from seqtask_lab.experiments import cluster
@@ -27,7 +29,6 @@ from seqtask_lab.experiments.runner import MAX_WORKERS, run_jobs
 from seqtask_lab.support import files
 from seqtask_lab.support.progress import progress_bar
 
-RESULT = "benchmark.json"
 PAGE = "report.html"
 
 
@@ -86,7 +87,7 @@ def benchmark(
         warn(f"the track {track} is left out, since {entry.name} cannot play it: {reason}")
     played = {track: min(replicates or checks.MAX_ROUNDS, TRACKS[track].replicates) for track, _ in jobs}
     keys = {place: entry.key(job.problem, split) for place, job in jobs.items()}
-    values = {keys[place]: np.empty((played[place[0]], 2)) for place in jobs}
+    values = {keys[place]: np.empty((played[place[0]], len(LOSSES))) for place in jobs}
     described = {
         "title": entry.name,
         "benchmark": VERSION,
@@ -101,7 +102,7 @@ def benchmark(
         client = None if scheduler is None else stack.enter_context(cluster.connected(scheduler))
         path = stack.enter_context(_spare_folder()) if out is None else Path(out)
         stack.enter_context(locked(path))
-        folder = ResultsFolder(path, manifest, user_files.paths, overwrite, (RESULT, PAGE))
+        folder = ResultsFolder(path, manifest, user_files.paths, overwrite, (FILE_NAME, PAGE))
         watch = functools.partial(progress_bar, "Scoring" if progress else "")
         by_key = {keys[place]: job for place, job in jobs.items()}
         warnings = run_jobs(by_key, values, user_files.local_modules, client, workers, watch, folder.begin())
@@ -114,9 +115,7 @@ def benchmark(
             name=entry.name,
             version=VERSION,
             split=split,
-            replicates=pd.DataFrame(
-                rows, columns=["track", "problem", "replicate", "online_loss", "later_loss"]
-            ),
+            replicates=pd.DataFrame(rows, columns=COLUMNS),
             left_out=left_out,
             warnings=sorted(warnings),
         )
@@ -127,7 +126,7 @@ def benchmark(
     return result
 
 
-def _chosen_tracks(tracks: str | Iterable[str] | None) -> list[Track] | None:
+def _chosen_tracks(tracks: str | Iterable[str] | None) -> list[str] | None:
     """Return the `tracks` that were named, once each and in the benchmark's order, or None if none was."""
     if tracks is None:
         return None
@@ -136,11 +135,11 @@ def _chosen_tracks(tracks: str | Iterable[str] | None) -> list[Track] | None:
         raise InputError(f"tracks must name at least one of {', '.join(TRACKS)}")
     for each in names:
         checks.choice("track", each, TRACKS)
-    return [track for track in TRACKS.values() if track.name in names]
+    return [track for track in TRACKS if track in names]
 
 
 def _save(result: BenchmarkResult, folder: Path) -> Config:
-    result.save(folder / RESULT)
+    result.save(folder / FILE_NAME)
     files.write_bytes(folder / PAGE, result.page().encode())
     return {}
 

@@ -128,8 +128,8 @@ def scale_note(scores: Scores, tracks: Sequence[str]) -> str:
     """Return sentences that give the version and split of `scores`, and say what a score on these `tracks` means."""
     reference = " (in control, a reference return)" * ("control" in tracks)
     return (
-        f"{heading(scores)}: simulated scores with 95% bootstrap intervals. Uniform play scores 0, and the optimum "
-        f"1{reference}."
+        f"{heading(scores)}: simulated scores with 95% bootstrap intervals. Uniform play throughout, deployment "
+        f"included, scores 0, and the optimum 1{reference}."
     )
 
 

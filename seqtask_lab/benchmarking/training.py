@@ -13,8 +13,9 @@ from seqtask_envs.scoring.policies import Policy
 from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.spaces import Action, Env, Info, Observation
+from seqtask_envs.support.warnings import warn
 from seqtask_lab.benchmarking.budgeted_env import BudgetedEnv, checked_box_action
-from seqtask_lab.benchmarking.entrants import learner_for
+from seqtask_lab.benchmarking.players import learner_for
 from seqtask_lab.benchmarking.scoring import Regrets, Trial
 from seqtask_lab.experiments.job import later_task
 from seqtask_lab.experiments.user_code import UserFiles
@@ -28,13 +29,17 @@ from wrappers import RecordLog
 Train = Callable[[BudgetedEnv, int], object]
 
 _STEPS_PER_TICK = 32
+_WHAT_TO_RETURN = (
+    "Return None, to have the later task learnt from the steps; or that task's policy, as a function from an "
+    "observation to an action, an agent or a Stable-Baselines3 model"
+)
 
 
 class _TriedEnough(BaseException):
     """Stops a `train` function that has shown that it can play. It passes through an `except Exception`."""
 
 
-class TrainEntrant:
+class TrainPlayer:
     """A `train` function, which is handed a `BudgetedEnv` and a seed, and may return a policy for the later task.
 
     Args:
@@ -43,19 +48,20 @@ class TrainEntrant:
         user_files: Records the libraries that the learner uses.
     """
 
+    is_slow = True
+
     def __init__(self, train: Train, trial: Trial, user_files: UserFiles) -> None:
         self._train = train
         self._offline = learner_for(trial, None, user_files)
 
-    def try_out(self, trial: Trial) -> bool:
-        """Play the first few steps of `trial`, so as to raise if it cannot, and return whether it is slow to play."""
+    def try_out(self, trial: Trial) -> None:
+        """Play the first few steps of `trial`, so as to raise if it cannot be played."""
 
         def stop(steps: int) -> None:
             raise _TriedEnough
 
         with contextlib.suppress(_TriedEnough):
             self.play(trial, stop)
-        return True
 
     def play(self, trial: Trial, tick: Tick) -> Regrets:
         """Play all of `trial`, tell `tick` of the steps as they are done, and return the regrets."""
@@ -63,9 +69,12 @@ class TrainEntrant:
         env = copy_for_replicate(trial.env, seed)
         meter = _ReturnMeter(trial, env, seed, tick) if trial.returns else _GapMeter(trial)
         recorded = None if self._offline is None else RecordLog(env)
+        logs: list[Log] = []  # the default learner gets the steps of the budget, and none of an overrun
 
         def on_step(info: Info) -> None:
             meter.add(info)
+            if handed.steps == trial.budget and recorded is not None:
+                logs.append(recorded.log)
             if handed.steps % _STEPS_PER_TICK == 0 and handed.steps <= trial.budget:
                 tick(_STEPS_PER_TICK)
 
@@ -77,14 +86,34 @@ class TrainEntrant:
             seed_global_generators(seed)
             policy = self._train(handed, own_seed)
             handed.check_spending()
-            if self._offline is None or recorded is None:
+            if handed.steps > trial.budget:
+                warn(
+                    "train stepped the env past its budget, and the regret of those steps counts against its score"
+                )
+            if self._offline is None:
                 return Regrets(meter.regret)
             if policy is None:
                 task = later_task(trial.env)
-                policy = cast(Learner, self._offline.build(task, seed))
-                policy.fit(recorded.log, task)
-            later = checks.call("what train returned for the later task", meter.later_regret, policy)
-        return Regrets(meter.regret, later)
+                learner = cast(Learner, self._offline.build(task, seed))
+                learner.fit(logs[0], task)
+                return Regrets(meter.regret, meter.later_regret(learner))
+            _warn_of_an_online_model(policy, handed)
+            try:
+                return Regrets(meter.regret, meter.later_regret(policy))
+            except InputError as error:
+                raise InputError(
+                    f"what train returned cannot be deployed ({error}). {_WHAT_TO_RETURN}"
+                ) from None
+
+
+def _warn_of_an_online_model(policy: object, handed: BudgetedEnv) -> None:
+    """Warn if `policy` is a Stable-Baselines3 model that was trained on `handed`, as scripts return out of habit."""
+    envs = policy.get_env() if hasattr(policy, "get_env") else None
+    if envs is not None and any(env.unwrapped is handed for env in getattr(envs.unwrapped, "envs", ())):
+        warn(
+            "train returned the model that played the first task, so that model was deployed on the later one. If it "
+            "has not learnt the later task, return None, and a learner will make that policy from the steps"
+        )
 
 
 class _GapMeter:
@@ -130,7 +159,7 @@ class _ReturnMeter:
         return self._trial.returns[1].reference - earned
 
 
-class _FunctionPlayer:
+class _FunctionAgent:
     """An agent that plays what `choose` gives for each observation, which must have the actions' `shape`."""
 
     def __init__(self, choose: Callable[[Observation], Action], shape: tuple[int, ...] | None) -> None:
@@ -152,12 +181,9 @@ def _player(policy: object, shape: tuple[int, ...] | None) -> Agent:
     if hasattr(model, "get_vec_normalize_env"):
         from seqtask_envs.scoring.sb3_models import greedy_function
 
-        return _FunctionPlayer(greedy_function(model), shape)  # type: ignore[arg-type]
+        return _FunctionAgent(greedy_function(model), shape)  # type: ignore[arg-type]
     if isinstance(policy, Agent):
         return policy
     if callable(policy):
-        return _FunctionPlayer(policy, shape)
-    raise InputError(
-        "it must be a function from an observation to an action, an agent, a Stable-Baselines3 model or None, "
-        f"not {checks.brief(policy)}"
-    )
+        return _FunctionAgent(policy, shape)
+    raise InputError(f"{checks.brief(policy)} is no policy")

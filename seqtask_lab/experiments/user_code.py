@@ -192,6 +192,10 @@ class UserFiles:
         """
         if isinstance(value, Delay):
             self.describe(type(value))
+        if isinstance(value, functools.partial) and _is_plain([value.args, value.keywords]):
+            function = self.describe(value.func)
+            if ":" in function:
+                return function + repr((*value.args, *sorted(value.keywords.items())))
         module = sys.modules.get(getattr(value, "__module__", None) or "")
         name = getattr(value, "__qualname__", type(value).__name__)
         source = getattr(module, "__file__", None)
@@ -239,6 +243,13 @@ class UserFiles:
                 self._imported.add(other.partition(".")[0])
                 if file := _source_in(_users_folder_of(other), other):
                     self._note_source(other, file)
+
+
+def _is_plain(value: object) -> bool:
+    """Return whether `value` holds only numbers and text, in lists, tuples and dicts, so that `repr` shows it all."""
+    if type(value) in (list, tuple, dict):
+        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))  # type: ignore[call-overload]
+    return type(value) in (str, int, float, bool, type(None))
 
 
 def _source_in(folders: Iterable[Path], name: str) -> Path | None:

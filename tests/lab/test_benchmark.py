@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 import types
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -246,6 +247,7 @@ def test_resets_neither_restart_the_run_nor_escape_an_episode(track):
 
 
 @pytest.mark.parametrize(("track", "action"), [("switch", 0), ("delay", 0), ("control", [0.5])])
+@pytest.mark.filterwarnings("ignore:train stepped the env past")
 def test_a_little_overrun_counts_under_the_first_task(track, action):
     def losses(extra):
         def train(env, seed):
@@ -408,7 +410,8 @@ def test_a_model_is_scored_through_the_wrappers_that_it_was_trained_under():
         scores.append(env.steps)
         return model
 
-    problems = score(train=train, tracks="control", replicates=1).problems.set_index("problem")
+    with pytest.warns(UserWarning, match="returned the model that played the first task"):
+        problems = score(train=train, tracks="control", replicates=1).problems.set_index("problem")
     assert scores == [128, 128]
     assert problems.loc["lever-swap", "later_loss"] == 0
 
@@ -417,3 +420,48 @@ def test_a_class_from_a_piped_script_can_enter(monkeypatch):
     monkeypatch.setitem(sys.modules, "piped", module := types.ModuleType("piped"))
     module.__file__, module.Cycle = "<stdin>", type("Cycle", (Cycle,), {"__module__": "piped"})
     assert score(module.Cycle, tracks="delay").score == score(Cycle, tracks="delay").score
+
+
+def test_the_default_learner_gets_no_step_of_an_overrun():
+    def train(env, seed):
+        spend(env, lambda observation: int(env.finished), 200)
+
+    with pytest.warns(UserWarning, match="past its budget"):
+        later = score(train=train, tracks="switch").replicates["later_loss"]
+    assert later.equals(score(train=first_action, tracks="switch").replicates["later_loss"])
+
+
+def test_a_fault_on_some_tracks_is_shown_and_not_taken_for_a_reason_to_leave_them_out():
+    def train(env, seed):
+        first_action(env, 1 / (not env.is_late))
+
+    with pytest.raises(InputError, match=r"track delay.*ZeroDivisionError.*It can play switch, mdp-switch$"):
+        score(train=train)
+
+
+def test_a_fault_is_traced_to_the_users_own_line(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "typo.py").write_text("def train(env, seed):\n    env.reset()\n    evn.step(0)\n")
+    with pytest.raises(InputError, match=r"NameError.*line 3 of .*typo\.py"):
+        score(train="typo:train", tracks="delay")
+
+
+def test_one_env_cannot_stand_for_several_in_a_vector_env():
+    with pytest.raises(InputError, match="num_envs=1"):
+        score(
+            train=lambda env, seed: gym.vector.SyncVectorEnv([lambda: env] * 4).reset(seed=seed),
+            tracks="switch",
+        )
+
+
+def constant(env, seed, action):
+    spend(env, lambda observation: action)
+
+
+def test_a_partial_resumes_only_with_the_same_arguments(tmp_path):
+    for _ in range(2):
+        assert (
+            score(train=partial(constant, action=0), tracks="delay", out=tmp_path / "out").name == "constant"
+        )
+    with pytest.raises(InputError, match="different"):
+        score(train=partial(constant, action=1), tracks="delay", out=tmp_path / "out")

@@ -8,7 +8,10 @@ import pytest
 
 import seqtask_envs
 import seqtask_lab
+from seqtask_lab.benchmarking.budgeted_env import BudgetedEnv
+from seqtask_lab.benchmarking.scoring import Trial
 from seqtask_lab.benchmarking.tracks import TRACKS
+from wrappers import InferredReward
 
 BANDIT_TRACKS = ("switch", "delay", "both")
 FINITE_TRACKS = (*BANDIT_TRACKS, "mdp-switch", "mdp-delay")
@@ -163,3 +166,22 @@ def test_the_best_policys_features_span_two_directions_at_each_stage(name, dimen
         for best in env.optimal_policy("online").reshape(tables["stages"], len(visits), -1):
             assert np.linalg.matrix_rank(np.einsum("s,sa,sad->sd", visits, best, tables["features"])) == 2
             visits = np.einsum("s,sa,san->n", visits, best, tables["transitions"])
+
+
+@pytest.mark.parametrize("track", TRACKS)
+def test_no_problem_shows_more_than_an_agent_may_see(track):
+    for problem in TRACKS[track].problems:
+        trial = Trial(problem, "tune", 0)
+        env = BudgetedEnv(trial.env, 0, trial.budget, lambda info: None)
+        keys = set(env.reset()[1])
+        for _ in range(trial.length):
+            keys |= set(env.step(env.action_space.sample())[4])
+        shown = (
+            {"arrivals", "arrived_outcomes", "aggregated"}
+            if env.task.feedback != "immediate"
+            else {"outcome"}
+        )
+        assert keys <= shown | {"context", "action", "task", "next_task"}, problem.name
+        assert env.is_late == ("-none" not in problem.name and env.task.feedback != "immediate")
+        if env.is_late:
+            InferredReward(env)

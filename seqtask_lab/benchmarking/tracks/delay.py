@@ -90,7 +90,8 @@ TRACK = Track(
         _problem(
             "delay-counter-example",
             "A linear bandit with 2 contexts and 2 candidate models. The span condition of Kang and Kumar (2024) "
-            "holds, yet under one model's best policy both predict the same mixture of rewards.",
+            "holds, yet under one model's best policy both predict the same mixture of rewards. The two models "
+            "agree in one context, so about half of the score needs no data.",
             _counter_example,
         ),
     ),

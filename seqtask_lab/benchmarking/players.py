@@ -16,11 +16,15 @@ from seqtask_lab.simulation.run import EPISODE, LATER, PLAYED, Tick
 _ROUNDS_TRIED = 3
 
 
-class Entrant(Protocol):
+class Player(Protocol):
     """Whatever is being scored, made ready for one problem."""
 
-    def try_out(self, trial: Trial) -> bool:
-        """Play the first few steps of `trial`, so as to raise if it cannot, and return whether it is slow to play."""
+    @property
+    def is_slow(self) -> bool:
+        """Whether a replicate may take long enough to be worth saving alone."""
+
+    def try_out(self, trial: Trial) -> None:
+        """Play the first few steps of `trial`, so as to raise if it cannot be played."""
 
     def play(self, trial: Trial, tick: Tick) -> Regrets:
         """Play all of `trial`, tell `tick` of the steps as they are done, and return the regrets."""
@@ -34,7 +38,7 @@ def learner_for(trial: Trial, given: object, user_files: UserFiles) -> Recipe | 
     return offline_recipe("the offline learner", table, user_files)
 
 
-class AgentEntrant:
+class AgentPlayer:
     """An agent, which is run as an experiment would run it.
 
     Args:
@@ -49,6 +53,8 @@ class AgentEntrant:
         self._online = online_recipe("agent", keywords, user_files, trial.env)
         stays_uniform = self._online.make is ONLINE["uniform"] and given is None  # it is what scores 0
         self._offline = None if stays_uniform else learner_for(trial, given, user_files)
+        runner = self._whole_job(trial).runner
+        self.is_slow = not (runner.compiled or runner.planned)
 
     def _job(self, trial: Trial, rounds: int, offline: Recipe | None) -> Job:
         return Job(trial.env, self._online, offline, Measuring((rounds,), trial.seed, PLAYED))
@@ -56,11 +62,9 @@ class AgentEntrant:
     def _whole_job(self, trial: Trial) -> Job:
         return self._job(trial, trial.budget if trial.returns else trial.problem.horizon, self._offline)
 
-    def try_out(self, trial: Trial) -> bool:
-        """Play the first few steps of `trial`, so as to raise if it cannot, and return whether it is slow to play."""
-        runner = self._whole_job(trial).runner
+    def try_out(self, trial: Trial) -> None:
+        """Play the first few steps of `trial`, so as to raise if it cannot be played."""
         self._job(trial, _ROUNDS_TRIED, None).run(0, 1)
-        return not (runner.compiled or runner.planned)
 
     def play(self, trial: Trial, tick: Tick) -> Regrets:
         """Play all of `trial`, tell `tick` of the steps as they are done, and return the regrets."""
