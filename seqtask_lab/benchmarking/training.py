@@ -9,6 +9,7 @@ import numpy as np
 from agents.core.interface import Agent, Learner
 from seqtask_envs.engine.scored_env import unwrap
 from seqtask_envs.engine.streams import replicate_seeds
+from seqtask_envs.model.log import Log
 from seqtask_envs.scoring.policies import Policy
 from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
