@@ -227,7 +227,8 @@ def _as_latex(table: Table) -> str:
 
     notes = " ".join([*table.notes, "The small figures are the ends of the interval."])
     tabular = wording.latex_table(_marked_up(table, write, r"\textbf{%s}"))
-    return f"{tabular}\\par\\smallskip\n{{\\footnotesize {write(notes)}\\par}}\n"
+    spacing = r"\small\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.3}"
+    return f"{{{spacing}\n{tabular}}}\\par\\smallskip\n{{\\footnotesize {write(notes)}\\par}}\n"
 
 
 _FORMATS = {"text": _as_text, "markdown": _as_markdown, "latex": _as_latex}
