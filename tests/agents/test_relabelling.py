@@ -1,5 +1,7 @@
 """`RelabelCallback`, and `InferredReward` under Stable-Baselines3. Its models only collect steps, and never train."""
 
+import runpy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,8 +12,8 @@ from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNo
 
 import wrappers.vector
 from agents.sb3 import RelabelCallback
-from benchmarks import deep_rl_runs
 from seqtask_envs import InputError
+from tests.helpers import ROOT
 from tests.wrappers.test_inferred_reward import Drift, truth
 from wrappers import BaggedReward, DelayedReward, InferredReward, TaskSwitch
 from wrappers.sb3 import SB3VecEnv, VecInferredReward
@@ -129,9 +131,12 @@ def test_a_switch_of_one_of_our_envs_is_followed():
 
 def test_relabelling_repairs_what_a_delay_does_to_learning():
     """A row of the manual's table, on fewer steps. The best path takes 13 steps, and never arriving costs 100."""
-    problem = deep_rl_runs.PROBLEMS["CliffWalking, Q-learning"]._replace(steps=5000)
+    runs = runpy.run_path(
+        str(ROOT / "benchmarks" / "deep_rl_runs.py")
+    )  # some libraries install a `benchmarks`
+    problem = runs["PROBLEMS"]["CliffWalking, Q-learning"]._replace(steps=5000)
     ignored, inferred = (
-        deep_rl_runs.train_table(problem, wrap(DelayedReward(problem.make(), 10)), method, seed=0)[-1]
+        runs["train_table"](problem, wrap(DelayedReward(problem.make(), 10)), method, seed=0)[-1]
         for wrap, method in ((gym.Wrapper, "ignored"), (InferredReward, "inferred"))
     )
     assert ignored <= -100
