@@ -164,15 +164,6 @@ def shipped(split: str = "test") -> list[BenchmarkResult]:
     ]
 
 
-def baselines_table(format: str = "text") -> str:
-    """Return the table of all the shipped baselines on all the tracks, in a `format` of `BenchmarkResult.table`."""
-    if not shipped():
-        raise InputError(
-            f"{BASELINE_RESULTS} has no results of version {current.VERSION}; run `make baselines`"
-        )
-    return tables.by_track(None, shipped()).written(format)
-
-
 def _found(field: str, given: object) -> BenchmarkResult:
     """Return the result that is `given` as itself, as a baseline's name or as a path. A name wins over a path."""
     if isinstance(given, BenchmarkResult):

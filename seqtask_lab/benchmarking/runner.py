@@ -71,8 +71,9 @@ def benchmark(
         RuntimeError: If the agent raises in a replicate. The message names the problem.
 
     Example:
-        >>> result = benchmark("uniform", tracks="switch", replicates=2, progress=False)
-        >>> abs(result.score) < 1e-9
+        >>> result = benchmark("lag_thompson", tracks="delay", replicates=4, progress=False)
+        >>> low, high = result.compare("UCB").interval
+        >>> low > 0
         True
     """
     checks.choice("split", split, SPLITS)

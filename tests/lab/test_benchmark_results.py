@@ -16,6 +16,7 @@ from seqtask_lab import BenchmarkResult, load_benchmark
 from seqtask_lab.benchmarking import intervals, result_file
 from seqtask_lab.benchmarking import result as results
 from seqtask_lab.benchmarking.scores import COLUMNS, ProblemOutline, TrackOutline
+from seqtask_lab.benchmarking.tables import by_track
 from seqtask_lab.benchmarking.tracks import TRACKS, VERSION
 from seqtask_lab.support import files, pages
 from tests.helpers import ROOT
@@ -320,7 +321,7 @@ def test_baselines_are_only_shown_for_their_own_version_and_split(rivals):
 
 
 def test_the_baselines_have_a_table_of_their_own(rivals):
-    header, *rows = cells(results.baselines_table("markdown"))
+    header, *rows = cells(by_track(None, results.shipped()).written("markdown"))
     assert header == ["Agent", *OUTLINE, "Mean"]
     assert [row[0] for row in rows] == ["Chance", "Strong", "Narrow", "Elsewhere"]
 

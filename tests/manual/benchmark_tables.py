@@ -2,9 +2,10 @@
 
 from matplotlib.ticker import MultipleLocator
 
-from seqtask_lab.benchmarking.result import baselines_table, shipped
-from seqtask_lab.benchmarking.tables import decimal
-from seqtask_lab.benchmarking.tracks import TRACKS
+from seqtask_lab.benchmarking.result import shipped
+from seqtask_lab.benchmarking.scores import Scores
+from seqtask_lab.benchmarking.tables import by_track, decimal
+from seqtask_lab.benchmarking.tracks import TRACKS, VERSION
 from seqtask_lab.support.plotting import finish, grid, save_figure, styles
 
 # On each track: what it is, the standard agent that ignores the difficulty, and our remedy
@@ -30,6 +31,17 @@ def headline():
     return "\n".join(rows) + "\n"
 
 
+def baselines():
+    """A table for each kind of env, since few agents play more than one, and then one note for them all."""
+    tables = []
+    for tracks in (list(PAIRS)[:3], list(PAIRS)[3:5], ["control"]):
+        parts = {each.name: each.replicates[each.replicates["track"].isin(tracks)] for each in shipped()}
+        scores = [Scores(name, VERSION, "test", rows) for name, rows in parts.items() if len(rows)]
+        tables.append(by_track(None, scores)._replace(notes=[]).written("markdown").strip())
+    notes = by_track(None, shipped()).notes
+    return "\n\n".join([*tables, f"{notes[0]} {notes[-1]}"]) + "\n"
+
+
 def problems():
     sections = []
     for track in TRACKS.values():
@@ -46,7 +58,7 @@ def problems():
     return "\n".join(sections)
 
 
-TABLES = {"headline": headline, "baselines": lambda: baselines_table("markdown"), "problems": problems}
+TABLES = {"headline": headline, "baselines": baselines, "problems": problems}
 
 
 def draw(path):
