@@ -176,6 +176,11 @@ def open_streams(seeds: Words, purpose: int) -> Words:
     return np.asarray(mix(mix(seeds + STRIDE) + np.full(1, purpose, np.uint64) * STRIDE))
 
 
+def replicate_seed(seed: int, replicate: int) -> int:
+    """Return the seed of the one replicate with this index, in an experiment with this `seed`."""
+    return int(replicate_seeds(seed, replicate, replicate + 1)[0])
+
+
 def replicate_seeds(seed: int, first: int, stop: int) -> Words:
     """Return the seeds of an experiment's replicates from `first` up to `stop`, for their envs and agents.
 

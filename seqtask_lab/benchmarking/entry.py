@@ -12,7 +12,7 @@ from seqtask_envs.support.checks import InputError
 from seqtask_envs.support.plain import Config, plain_dict
 from seqtask_envs.support.warnings import collect_warnings
 from seqtask_lab.benchmarking.baselines import BASELINES
-from seqtask_lab.benchmarking.job import ProblemJob, described
+from seqtask_lab.benchmarking.job import ProblemJob, error_text
 from seqtask_lab.benchmarking.players import AgentPlayer, Player
 from seqtask_lab.benchmarking.problems import BenchmarkProblem, Track
 from seqtask_lab.benchmarking.scoring import Trial
@@ -91,7 +91,7 @@ class Entry:
             return name not in refusals
 
         def may_be_left_out(name: str) -> bool:
-            """Code that raises on one track, and plays another with the same kinds of spaces, probably has a fault."""
+            # Code that raises on one track, and plays another with the same kinds of spaces, probably has a fault.
             alike = [other for other in TRACKS if (other == _CONTINUOUS) == (name == _CONTINUOUS)]
             is_refused = isinstance(refusals[name].__cause__, InputError)
             return chosen is None and bool(jobs) and (is_refused or not any(map(can_play, alike)))
@@ -121,7 +121,9 @@ class Entry:
                     if not (self._is_train and jobs):
                         player.try_out(trial)
             except Exception as error:
-                raise _CannotPlay(f"on the problem {problem.name}, {described(error).rstrip('.')}") from error
+                raise _CannotPlay(
+                    f"on the problem {problem.name}, {error_text(error).rstrip('.')}"
+                ) from error
             jobs[track.name, problem.name] = ProblemJob(player, trial, split)
         return jobs
 

@@ -14,8 +14,12 @@ from seqtask_lab.simulation.run import TOTALS_ONLY, Tick
 from seqtask_lab.simulation.runner import Runner
 
 
-def described(error: Exception) -> str:
-    """Return the message of `error`. Unless it is an `InputError`, add its type and the user's last line before it."""
+def error_text(error: Exception) -> str:
+    """Return the message of `error` for a user to read.
+
+    An `InputError` names its own cause. For any other exception, the text also has its type, and the last line of the
+    user's code that it passed through.
+    """
     if isinstance(error, InputError):
         return str(error)
     users = users_modules()
@@ -60,5 +64,5 @@ class ProblemJob:
                 except Exception as error:
                     kind = InputError if isinstance(error, InputError) else RuntimeError
                     where = f"on the problem {self.problem.name}, in replicate {replicate}"
-                    raise kind(f"{where}: {described(error)}") from error
+                    raise kind(f"{where}: {error_text(error)}") from error
         return Measured(np.array(rows), warnings)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqtask_envs.engine.streams import replicate_seeds
+from seqtask_envs.engine.streams import replicate_seed
 from seqtask_envs.support.arrays import Floats
 from seqtask_envs.support.plain import Config
 
@@ -75,7 +75,7 @@ class BenchmarkProblem:
 
     def instance(self, split: str, replicate: int) -> Instance:
         """Return the instance that every agent meets in this `replicate`, with any discrete actions shuffled."""
-        own_seed = int(replicate_seeds(self.seed(split), replicate, replicate + 1)[0])
+        own_seed = replicate_seed(self.seed(split), replicate)
         random = np.random.default_rng([_INSTANCE_STREAM, own_seed])
         drawn = self.draw(random, split)
         if drawn.returns:

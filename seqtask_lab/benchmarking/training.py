@@ -8,7 +8,7 @@ import numpy as np
 
 from agents.core.interface import Agent, Learner
 from seqtask_envs.engine.scored_env import unwrap
-from seqtask_envs.engine.streams import replicate_seeds
+from seqtask_envs.engine.streams import replicate_seed
 from seqtask_envs.model.log import Log
 from seqtask_envs.scoring.policies import Policy
 from seqtask_envs.support import checks
@@ -66,7 +66,7 @@ class TrainPlayer:
 
     def play(self, trial: Trial, tick: Tick) -> Regrets:
         """Play all of `trial`, tell `tick` of the steps as they are done, and return the regrets."""
-        seed = int(replicate_seeds(trial.seed, trial.replicate, trial.replicate + 1)[0])
+        seed = replicate_seed(trial.seed, trial.replicate)
         env = copy_for_replicate(trial.env, seed)
         meter = _ReturnMeter(trial, env, seed, tick) if trial.returns else _GapMeter(trial)
         recorded = None if self._offline is None else RecordLog(env)
@@ -155,8 +155,8 @@ class _ReturnMeter:
         return self._steps / self._trial.length * self._trial.returns[0].reference - self._returns.so_far
 
     def later_regret(self, policy: object) -> float:
-        player = _player(policy, self._env.action_space.shape)
-        earned = evaluate(self._trial.env, self._env, 1, self._seed, self._tick, lambda seed: player)
+        agent = _agent_for(policy, self._env.action_space.shape)
+        earned = evaluate(self._trial.env, self._env, 1, self._seed, self._tick, lambda seed: agent)
         return self._trial.returns[1].reference - earned
 
 
@@ -176,7 +176,7 @@ class _FunctionAgent:
         pass
 
 
-def _player(policy: object, shape: tuple[int, ...] | None) -> Agent:
+def _agent_for(policy: object, shape: tuple[int, ...] | None) -> Agent:
     """Return an agent that plays `policy`, in any form, on an env whose `Box` actions have this `shape`."""
     model = getattr(policy, "sb3_model", policy)
     if hasattr(model, "get_vec_normalize_env"):

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqtask_envs.engine.mdp_env import MDPEnv
-from seqtask_envs.engine.streams import replicate_seeds
+from seqtask_envs.engine.streams import replicate_seed
 from seqtask_envs.model.wrapped_tasks import tasks_of
 from seqtask_envs.support import checks
 from seqtask_envs.support.checks import InputError
@@ -109,7 +109,7 @@ class PriorInstances:
 
     def build(self, replicate: int) -> Env:
         """Draw and build the env of the replicate with this index."""
-        own_seed = int(replicate_seeds(self.seed, replicate, replicate + 1)[0])
+        own_seed = replicate_seed(self.seed, replicate)
         drawn = self.draw(np.random.default_rng([_PRIOR_STREAM, own_seed]))
         if not isinstance(drawn, Mapping):
             raise InputError(f"prior must give a dict of the env's keywords, not {checks.brief(drawn)}")
@@ -254,7 +254,7 @@ class ExperimentDesign:
             raise InputError("agents: the experiment needs at least one, under [[agents]]")
         env_key = self._key(setting.env, setting.wrappers, setting.prior)
         measuring = Measuring(checkpoints, self.experiment.seed, self.experiment.scoring, self._extras)
-        names = [agent_name(f"agents[{index}]", table) for index, table in enumerate(setting.agents)]
+        names = [_name(f"agents[{index}]", table) for index, table in enumerate(setting.agents)]
         check_distinct("agents (give each its own name)", "name", names)
         for index, (name, table) in enumerate(zip(names, setting.agents, strict=True)):
             keywords = {key: value for key, value in table.items() if key != "name"}
@@ -283,8 +283,7 @@ def _naming_errors(setting: Setting) -> Iterator[None]:
         raise InputError(f"{setting.where}{error}") from error.__cause__
 
 
-def agent_name(field: str, table: Config) -> str:
-    """Return the `name` in the agent's `table` at `field`, or by default that of its kind."""
+def _name(field: str, table: Config) -> str:
     name = table.get("name", getattr(table.get("kind"), "__name__", str(table.get("kind"))))
     if not isinstance(name, str) or not name.strip():
         raise InputError(f"{field}.name must be text, not {name!r}")

@@ -155,7 +155,10 @@ def _field(location: Sequence[int | str]) -> str:
 
 
 def read_table(source: str) -> Config:
-    """Return the dict that `source` spells in braces, as JSON or as an inline TOML table, or that its file holds."""
+    """Return an agent's dict, from the command-line argument `source`.
+
+    An argument that starts with a brace is JSON or an inline TOML table. Any other is the path of a TOML or JSON file.
+    """
     if not source.lstrip().startswith("{"):
         if not Path(source).is_file():
             raise InputError(f"{source}: no such file")
